@@ -1,0 +1,7 @@
+//! A drop-in replacement for clang that marks basic blocks for simulators and runs LLVM passes
+//! written in Rust.
+
+pub mod tool;
+pub mod toolchain;
+
+pub use inkwell;

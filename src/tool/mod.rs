@@ -1,0 +1,49 @@
+//! The `pimtool` command line: one file a command.
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+/// Inspects programs built with pimcc, their profiles and their IR.
+#[derive(Parser)]
+#[command(name = "pimtool", version)]
+enum Command {
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions { shell } => print_completions(shell),
+        }
+    }
+}
+
+/// Runs `pimtool` on this process's arguments.
+pub fn main() -> ExitCode {
+    match Command::parse().run() {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("pimtool: error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    // The generator panics on a failed write, so it never sees the real stdout.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "pimtool", &mut script);
+    io::Write::write_all(&mut io::stdout(), &script)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,117 @@
+//! Where the LLVM tools are. All come from one folder, since the unversioned names on `PATH` may
+//! belong to another LLVM, or lead back to pimcc.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+/// The LLVM release that pimcc is linked with, and whose tools it runs.
+pub const LLVM_MAJOR: u32 = 22;
+
+const OVERRIDE_VARIABLE: &str = "PIMCC_LLVM_BIN";
+
+/// A program of the LLVM installation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    /// The C driver, and the front end.
+    Clang,
+    /// The C++ driver.
+    ClangCxx,
+    /// The code generator.
+    Llc,
+    /// The linker.
+    Lld,
+    /// The optimiser.
+    Opt,
+    /// The machine code analyser.
+    Mca,
+    /// The archiver, which can index bitcode.
+    Ar,
+}
+
+impl Tool {
+    /// Every tool that pimcc or pimtool may run.
+    pub const ALL: [Self; 7] = [
+        Self::Clang,
+        Self::ClangCxx,
+        Self::Llc,
+        Self::Lld,
+        Self::Opt,
+        Self::Mca,
+        Self::Ar,
+    ];
+
+    /// The tool's file name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clang => "clang",
+            Self::ClangCxx => "clang++",
+            Self::Llc => "llc",
+            Self::Lld => "ld.lld",
+            Self::Opt => "opt",
+            Self::Mca => "llvm-mca",
+            Self::Ar => "llvm-ar",
+        }
+    }
+
+    fn debian_package(self) -> String {
+        let project = match self {
+            Self::Clang | Self::ClangCxx => "clang",
+            Self::Lld => "lld",
+            Self::Llc | Self::Opt | Self::Mca | Self::Ar => "llvm",
+        };
+        format!("{project}-{LLVM_MAJOR}")
+    }
+}
+
+/// One LLVM installation.
+#[derive(Clone, Debug)]
+pub struct Llvm {
+    bin: PathBuf,
+}
+
+impl Llvm {
+    /// Finds the installation: `PIMCC_LLVM_BIN`, else Debian's folder, else the folder of the
+    /// versioned `llc` on `PATH`.
+    pub fn find() -> Result<Self> {
+        if let Some(bin) = std::env::var_os(OVERRIDE_VARIABLE).filter(|bin| !bin.is_empty()) {
+            return Ok(Self {
+                bin: std::path::absolute(bin)?,
+            });
+        }
+        let debian = PathBuf::from(format!("/usr/lib/llvm-{LLVM_MAJOR}/bin"));
+        if debian.is_dir() {
+            return Ok(Self { bin: debian });
+        }
+        let mut bin = which::which(format!("llc-{LLVM_MAJOR}"))
+            .ok()
+            .and_then(|llc| llc.canonicalize().ok())
+            .with_context(|| {
+                format!(
+                    "LLVM {LLVM_MAJOR} was not found: install clang-{LLVM_MAJOR}, \
+                     lld-{LLVM_MAJOR} and llvm-{LLVM_MAJOR}, or set {OVERRIDE_VARIABLE} to the \
+                     folder that holds their programs"
+                )
+            })?;
+        bin.pop();
+        Ok(Self { bin })
+    }
+
+    /// The folder that holds the tools.
+    pub fn bin(&self) -> &Path {
+        &self.bin
+    }
+
+    /// The path of `tool`, or an error that says what to install.
+    pub fn tool(&self, tool: Tool) -> Result<PathBuf> {
+        let path = self.bin.join(tool.name());
+        ensure!(
+            path.is_file(),
+            "{} is missing: install {}, or set {OVERRIDE_VARIABLE} to a folder of LLVM \
+             {LLVM_MAJOR} programs",
+            path.display(),
+            tool.debian_package()
+        );
+        Ok(path)
+    }
+}

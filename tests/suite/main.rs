@@ -1,0 +1,5 @@
+//! End-to-end tests. They share one binary because each binary links LLVM.
+
+mod support;
+
+mod completions;
