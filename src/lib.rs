@@ -1,6 +1,7 @@
 //! A drop-in replacement for clang that marks basic blocks for simulators and runs LLVM passes
 //! written in Rust.
 
+pub mod format;
 pub mod tool;
 pub mod toolchain;
 

@@ -1,5 +1,7 @@
 //! The `pimtool` command line: one file a command.
 
+pub mod table;
+
 use std::io;
 use std::process::ExitCode;
 

@@ -1,0 +1,8 @@
+//! The files and ids that pimcc shares with simulators and users: each writer beside its reader.
+
+pub mod decisions;
+pub mod ids;
+pub mod sniper_reuse;
+pub mod sniper_stats;
+pub mod symbol;
+mod text_file;

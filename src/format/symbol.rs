@@ -1,0 +1,136 @@
+//! Symbol names as people read them.
+
+use std::fmt::{self, Write};
+
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+
+/// Longer names stay mangled. Back-references let a short symbol stand for gigabytes.
+const MAX_LENGTH: usize = 1 << 16;
+/// Deep enough for expression templates, and shallow enough for a thread's 2 MiB of stack.
+const MAX_DEPTH: u32 = 160;
+
+/// The source-level name of a C++ or Rust symbol. Any other name comes back as it is.
+///
+/// Rust's hash and ThinLTO's `.llvm.N` are dropped. Other suffixes tell a function's parts apart,
+/// so they stay: `_Z1fv.resume` is `f() [clone .resume]`.
+pub fn demangle(symbol: impl AsRef<[u8]>) -> String {
+    let symbol = String::from_utf8_lossy(symbol.as_ref());
+    let (name, version) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
+    let name = without_thin_lto_suffix(name);
+    let (mangled, clone) = name.split_at(
+        rust_legacy_length(&name)
+            .or(name.find('.'))
+            .unwrap_or(name.len()),
+    );
+    match (demangle_bare(mangled), clone) {
+        (None, _) => format!("{name}{version}"),
+        (Some(readable), "") => readable + version,
+        (Some(readable), _) => format!("{readable} [clone {clone}]{version}"),
+    }
+}
+
+fn demangle_bare(mangled: &str) -> Option<String> {
+    let mut readable = Bounded(String::new());
+    if mangled.len() > MAX_LENGTH {
+        return None;
+    } else if mangled.starts_with("_R") || rust_legacy_length(mangled).is_some() {
+        write!(
+            readable,
+            "{:#}",
+            rustc_demangle::try_demangle(mangled).ok()?
+        )
+        .ok()?;
+    } else if mangled.starts_with("_Z") {
+        Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(MAX_DEPTH))
+            .ok()?
+            .structured_demangle(
+                &mut readable,
+                &DemangleOptions::new().recursion_limit(MAX_DEPTH),
+            )
+            .ok()?;
+    } else {
+        return None;
+    }
+    Some(readable.0)
+}
+
+fn without_thin_lto_suffix(name: &str) -> String {
+    match name.split_once(".llvm.") {
+        Some((before, after)) if after.starts_with(|c: char| c.is_ascii_digit()) => {
+            format!(
+                "{before}{}",
+                after.trim_start_matches(|c: char| c.is_ascii_digit())
+            )
+        }
+        _ => name.to_owned(),
+    }
+}
+
+/// Where a name in Rust's older mangling ends. It looks like C++ but for the hash, and may hold dots.
+fn rust_legacy_length(name: &str) -> Option<usize> {
+    const HASH_LENGTH: usize = "17h0123456789abcdefE".len();
+    name.strip_prefix("_ZN")?;
+    name.rmatch_indices("17h").find_map(|(at, _)| {
+        let (hash, rest) = name[at..].split_at_checked(HASH_LENGTH)?;
+        let digits = hash[3..].strip_suffix('E')?;
+        (digits.bytes().all(|byte| byte.is_ascii_hexdigit())
+            && (rest.is_empty() || rest.starts_with('.')))
+        .then_some(at + HASH_LENGTH)
+    })
+}
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > MAX_LENGTH {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn each_language_and_suffix() {
+        for (symbol, readable) in [
+            ("main", "main"),
+            ("i", "i"),
+            ("step.llvm.123", "step"),
+            ("step.cold.1", "step.cold.1"),
+            ("_Z", "_Z"),
+            ("_ZN1a1fEi", "a::f(int)"),
+            ("_ZN12_GLOBAL__N_11xE", "(anonymous namespace)::x"),
+            ("_Z1fv.llvm.42.resume", "f() [clone .resume]"),
+            ("_Z1fv@plt", "f()@plt"),
+            ("_ZN1a1f17h0123456789abcdefE.llvm.7", "a::f"),
+            (
+                "_ZN13_$LT$a..B$GT$1f17h0123456789abcdefE.cold",
+                "<a::B>::f [clone .cold]",
+            ),
+            ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
+        ] {
+            assert_eq!(demangle(symbol), readable);
+        }
+        assert_eq!(demangle(b"a\xff"), "a\u{fffd}");
+    }
+
+    #[test]
+    fn hostile_names_stay_mangled() {
+        let digits = ('0'..='9').chain('A'..='Z');
+        let doubling: String = digits.map(|n| format!("S_IS{n}_S{n}_E")).collect();
+        let mut names = vec![format!("_Z1f1aIiE{doubling}")];
+        for unit in [
+            "P", "1aI", "N1aI", "Z", "F", "A1_", "DTcl", "1aIX", "1aIL_Z", "Ncv", "IJ", "DTsr1aI",
+        ] {
+            names.extend([40, 5000].map(|depth| format!("_Z1f{}", unit.repeat(depth))));
+        }
+        names.push(format!("_R{}", "Nv".repeat(5000)));
+        for name in names {
+            assert_eq!(demangle(&name), name);
+        }
+    }
+}
