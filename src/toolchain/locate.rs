@@ -75,9 +75,12 @@ impl Llvm {
     /// versioned `llc` on `PATH`.
     pub fn find() -> Result<Self> {
         if let Some(bin) = std::env::var_os(OVERRIDE_VARIABLE).filter(|bin| !bin.is_empty()) {
-            return Ok(Self {
+            let llvm = Self {
                 bin: std::path::absolute(bin)?,
-            });
+            };
+            llvm.version(Tool::Clang)?;
+            llvm.version(Tool::Llc)?;
+            return Ok(llvm);
         }
         let debian = PathBuf::from(format!("/usr/lib/llvm-{LLVM_MAJOR}/bin"));
         if debian.is_dir() {
@@ -113,5 +116,25 @@ impl Llvm {
             tool.debian_package()
         );
         Ok(path)
+    }
+
+    /// The line in which `tool` names its version, or an error if that is another LLVM's.
+    pub fn version(&self, tool: Tool) -> Result<String> {
+        let path = self.tool(tool)?;
+        let answer = (duct::cmd(path.as_os_str(), ["--version"]).stdin_null())
+            .read()
+            .with_context(|| format!("cannot run {}", path.display()))?;
+        let line = (answer.lines())
+            .find(|line| line.contains(|c: char| c.is_ascii_digit()))
+            .unwrap_or_default()
+            .trim();
+        ensure!(
+            line.contains(&format!(" {LLVM_MAJOR}.")),
+            "{} is \"{line}\", but pimcc needs LLVM {LLVM_MAJOR}: install {}, and unset or \
+             correct {OVERRIDE_VARIABLE}",
+            path.display(),
+            tool.debian_package()
+        );
+        Ok(line.to_owned())
     }
 }

@@ -1,5 +1,15 @@
 //! Finding one LLVM's tools, and running them.
 
+pub mod interrupt;
 mod locate;
+pub mod process;
+pub mod response;
+
+use std::io::Write;
 
 pub use locate::{LLVM_MAJOR, Llvm, Tool};
+
+/// Writes diagnostics. A closed stderr does not fail a build.
+pub(crate) fn report(text: impl AsRef<[u8]>) {
+    _ = std::io::stderr().write_all(text.as_ref());
+}
