@@ -2,6 +2,8 @@
 //! written in Rust.
 
 pub mod format;
+pub mod graph;
+pub mod solver;
 pub mod tool;
 pub mod toolchain;
 

@@ -130,70 +130,83 @@ fn check_version(line: &str) -> Result<()> {
     Ok(())
 }
 
-struct Heading<'a> {
-    text: &'a str,
-    /// What a spreadsheet put between cells, if one saved the file.
+/// Where the cells are in a line.
+#[derive(Clone, Copy)]
+struct Layout {
+    /// What a spreadsheet put between cells. Without it, runs of blanks separate them.
     delimiter: Option<char>,
     width: usize,
     needed: [usize; 3],
 }
 
-impl<'a> Heading<'a> {
-    fn find(text: &'a str) -> Result<Option<Self>> {
-        if !text.to_ascii_lowercase().contains("hash(") {
-            return Ok(None);
-        }
-        let has_needed = |names: &[&str]| {
-            NEEDED_COLUMNS
-                .iter()
-                .all(|needed| names.iter().any(|name| name.eq_ignore_ascii_case(needed)))
-        };
+impl Layout {
+    fn of(heading: &str, delimiter: Option<char>) -> Result<Option<Self>> {
         let mut names = Vec::new();
-        let delimiter = [Some('\t'), Some(';'), Some(','), Some('|'), None]
-            .into_iter()
-            .find(|&delimiter| {
-                split(text, delimiter, &mut names);
-                has_needed(&names)
-            });
-        let Some(delimiter) = delimiter else {
-            return Ok(None);
-        };
+        split(heading, delimiter, &mut names);
         let mut needed = [0; 3];
         for (column, name) in needed.iter_mut().zip(NEEDED_COLUMNS) {
             let mut found = (0..names.len()).filter(|&at| names[at].eq_ignore_ascii_case(name));
-            *column = found.next().unwrap_or_default();
+            let Some(first) = found.next() else {
+                return Ok(None);
+            };
             ensure!(found.next().is_none(), "two columns are called {name}");
+            *column = first;
         }
         Ok(Some(Self {
-            text,
             delimiter,
             width: names.len(),
             needed,
         }))
     }
+}
+
+struct Heading<'a> {
+    text: &'a str,
+    layout: Layout,
+    /// For a row of a tab-separated file that was typed by hand.
+    blank_separated: Option<Layout>,
+}
+
+impl<'a> Heading<'a> {
+    fn find(text: &'a str) -> Result<Option<Self>> {
+        for delimiter in [Some('\t'), Some(';'), Some(','), None] {
+            if let Some(layout) = Layout::of(text, delimiter)? {
+                let blank_separated = Layout::of(text, None).ok().flatten();
+                return Ok(Some(Self {
+                    text,
+                    layout,
+                    blank_separated,
+                }));
+            }
+        }
+        Ok(None)
+    }
 
     fn row(&self, line: &'a str, cells: &mut Vec<&'a str>) -> Result<(RegionId, Side)> {
-        split(line, self.delimiter, cells);
-        if self.delimiter == Some('\t') && cells.len() != self.width || cells.len() == 1 {
-            // Typed by hand: runs of blanks only align the columns.
+        let mut layout = self.layout;
+        split(line, layout.delimiter, cells);
+        if let (Some('\t'), Some(by_hand)) = (layout.delimiter, self.blank_separated)
+            && cells.len() != layout.width
+        {
+            layout = by_hand;
             split(line, None, cells);
         }
-        let [Some(side), Some(hi), Some(lo)] = self.needed.map(|column| cells.get(column)) else {
+        let [Some(side), Some(hi), Some(lo)] = layout.needed.map(|column| cells.get(column)) else {
             bail!(
                 "the row {} is cut off: it has {} of {} columns",
                 quoted(line),
                 cells.len(),
-                self.width
+                layout.width
             );
         };
         // A remark may follow a row, but another number means that the ids have moved over.
         ensure!(
             cells
-                .get(self.width)
+                .get(layout.width)
                 .is_none_or(|extra| extra.parse::<i128>().is_err()),
             "the row has {} columns, but the heading has {}",
             cells.len(),
-            self.width
+            layout.width
         );
         let region = RegionId::new(parse_id(hi)?, parse_id(lo)?);
         ensure!(!region.function.looks_rounded(), rounded(hi));
@@ -204,7 +217,7 @@ impl<'a> Heading<'a> {
     fn check_last_id_is_whole(&self, line: &str) -> Result<()> {
         let before_last = |text: &str| text.rsplit_once(' ').map(|(rest, _)| rest.trim_end().len());
         ensure!(
-            self.delimiter.is_some()
+            self.layout.delimiter.is_some()
                 || !self.text.ends_with("  Hash(lo)")
                 || before_last(line) != before_last(self.text)
                 || line.len() >= self.text.len(),

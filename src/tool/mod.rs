@@ -1,5 +1,8 @@
 //! The `pimtool` command line: one file a command.
 
+pub mod output_file;
+mod solve;
+mod sweep_plot;
 pub mod table;
 
 use std::io;
@@ -11,6 +14,8 @@ use clap::{CommandFactory, Parser};
 #[derive(Parser)]
 #[command(name = "pimtool", version)]
 enum Command {
+    /// Choose the regions to offload, from a CPU and a PIM simulation
+    Solve(Box<solve::Args>),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -18,6 +23,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Solve(args) => args.run(),
             Self::Completions { shell } => print_completions(shell),
         }
     }

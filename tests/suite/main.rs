@@ -3,3 +3,5 @@
 mod support;
 
 mod completions;
+mod decision_file;
+mod solve;

@@ -1,0 +1,3 @@
+//! Algorithms on plain graphs.
+
+pub mod min_cut;

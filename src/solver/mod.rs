@@ -1,0 +1,17 @@
+//! Choosing the regions to offload.
+//!
+//! [`Model::read`] joins Sniper's three files, [`Model::optimum`] finds the cheapest placement, and
+//! the model's other methods say where a placement's time goes. A placement is one [`Side`] for
+//! each of [`Model::regions`].
+//!
+//! [`Side`]: crate::format::decisions::Side
+
+mod cost;
+mod model;
+mod optimum;
+mod rules;
+mod sweep;
+
+pub use cost::{Breakdown, CostKind, Costs, Crossing, MAX_COST_NS, speedup};
+pub use model::{Model, Region, Segment, Switch};
+pub use sweep::{Interval, Sweep};

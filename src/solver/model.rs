@@ -1,0 +1,276 @@
+//! Joining a CPU run and a PIM run of one program.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::format::ids::{FunctionId, RegionId};
+use crate::format::sniper_reuse::Reuse;
+use crate::format::sniper_stats::{RegionStats, Stats};
+
+/// Far beyond any simulation. The limit keeps the minimum cut's sums within 128 bits.
+const MAX_TOTAL_COUNT: u64 = 1 << 62;
+
+/// A region of the CPU run, with what the PIM run adds. One that the PIM run lacks has zeros there.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// The marker's ids.
+    pub id: RegionId,
+    /// Its rank in the CPU run.
+    pub bblid: u64,
+    /// The slowest thread's time in the CPU run.
+    pub cpu_ns: f64,
+    /// The slowest thread's time in the PIM run.
+    pub pim_ns: f64,
+    /// The threads that spent time in it in the PIM run.
+    pub parallelism: usize,
+    /// Instructions of all threads in the CPU run.
+    pub cpu_instructions: u64,
+    /// Instructions of all threads in the PIM run.
+    pub pim_instructions: u64,
+    /// DRAM accesses of all threads in the PIM run.
+    pub pim_memory_accesses: u64,
+}
+
+/// Control passing from one region to another. Both are indices into [`Model::regions`].
+#[derive(Clone, Copy, Debug)]
+pub struct Switch {
+    /// The region left.
+    pub from: usize,
+    /// The region entered or resumed.
+    pub to: usize,
+    /// The largest count of any thread.
+    pub count: u64,
+}
+
+/// Regions that share a cache line, as indices into [`Model::regions`].
+#[derive(Clone, Debug)]
+pub struct Segment {
+    /// The region that has the line first.
+    pub head: usize,
+    /// The rest, each once. There is at least one.
+    pub others: Vec<usize>,
+    /// The sum over all threads.
+    pub count: u64,
+}
+
+/// Everything that the cost of a placement depends on, apart from the [`Costs`](super::Costs).
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    /// The regions of the CPU run, in the order of their BBLIDs.
+    pub regions: Vec<Region>,
+    /// Each ordered pair of regions at most once.
+    pub switches: Vec<Switch>,
+    /// Each segment once.
+    pub segments: Vec<Segment>,
+    /// Doubts about the profiles, to show to the user.
+    pub warnings: Vec<String>,
+}
+
+impl Model {
+    /// Reads the CPU run's statistics, the PIM run's, and the CPU run's reuse file.
+    /// It is an error if they come from different programs.
+    pub fn read(cpu_path: &Path, pim_path: &Path, reuse_path: &Path) -> Result<Self> {
+        let (cpu, pim, reuse) = (
+            Stats::read(cpu_path)?,
+            Stats::read(pim_path)?,
+            Reuse::read(reuse_path)?,
+        );
+        let (cpu_name, pim_name, reuse_name) =
+            (cpu_path.display(), pim_path.display(), reuse_path.display());
+        if let Some(region) = sign_of_another_program(&cpu, &pim) {
+            bail!(
+                "{cpu_name}: line {}: function {} is not in {pim_name}, and the two have little else in common: \
+                 they are profiles of different programs, or of different builds",
+                region.line,
+                region.id.function
+            );
+        }
+        let mut model = Self::default();
+        if let Some(warning) = model.add_regions(&cpu, &pim) {
+            model.warnings.push(format!(
+                "{pim_name} lacks {warning}; the cost model takes those as free on PIM"
+            ));
+        }
+        model
+            .add_reuse(&reuse)
+            .with_context(|| format!("{reuse_name} does not fit {cpu_name}"))?;
+        if let Some(region) = model.first_region_never_left(&cpu) {
+            let line = region.line;
+            let doubt =
+                format!("{cpu_name}: line {line}: {reuse_name} has no switch from this region");
+            ensure!(
+                !model.switches_form_a_whole_run(),
+                "{doubt}: it is a profile of a different program"
+            );
+            model.warnings.push(format!("{doubt}, and may be cut off"));
+        }
+        Ok(model)
+    }
+
+    /// Returns a description of the regions that the PIM run lacks, if it lacks any.
+    fn add_regions(&mut self, cpu: &Stats, pim: &Stats) -> Option<String> {
+        let on_pim: HashMap<RegionId, &RegionStats> = pim
+            .regions
+            .iter()
+            .map(|region| (region.id, region))
+            .collect();
+        let (mut missing, mut missing_ns) = (0, 0.0);
+        for region in &cpu.regions {
+            let twin = on_pim.get(&region.id).copied();
+            if twin.is_none() {
+                missing += 1;
+                missing_ns += region.time_ns();
+            }
+            self.regions.push(Region {
+                id: region.id,
+                bblid: region.bblid,
+                cpu_ns: region.time_ns(),
+                pim_ns: twin.map_or(0.0, RegionStats::time_ns),
+                parallelism: twin.map_or(0, RegionStats::parallelism),
+                cpu_instructions: region.instructions(),
+                pim_instructions: twin.map_or(0, RegionStats::instructions),
+                pim_memory_accesses: twin.map_or(0, RegionStats::memory_accesses),
+            });
+        }
+        (missing > 0).then(|| {
+            format!("{missing} of the CPU run's regions, which took {missing_ns:.0} ns there")
+        })
+    }
+
+    fn add_reuse(&mut self, reuse: &Reuse) -> Result<()> {
+        let index = |bblid: u64, line: usize| {
+            let found = self
+                .regions
+                .binary_search_by_key(&bblid, |region| region.bblid)
+                .ok();
+            found.with_context(|| {
+                format!(
+                    "line {line}: the CPU run has no BBLID {bblid}: \
+                     the files are from different programs or runs, or one is cut off"
+                )
+            })
+        };
+        let mut total = 0u64;
+        let mut tally = |count: u64, line: usize| {
+            total = total.saturating_add(count);
+            ensure!(
+                total <= MAX_TOTAL_COUNT,
+                "line {line}: the counts add up to more than 2^62"
+            );
+            Ok(count)
+        };
+        for switch in &reuse.switches {
+            let (from, to) = (
+                index(switch.from, switch.line)?,
+                index(switch.to, switch.line)?,
+            );
+            self.switches.push(Switch {
+                from,
+                to,
+                count: tally(switch.count, switch.line)?,
+            });
+        }
+        self.switches
+            .sort_unstable_by_key(|switch| (switch.from, switch.to, u64::MAX - switch.count));
+        self.switches
+            .dedup_by_key(|switch| (switch.from, switch.to));
+
+        for segment in &reuse.segments {
+            let head = index(segment.head, segment.line)?;
+            let others = segment
+                .members
+                .iter()
+                .filter(|&&member| member != segment.head);
+            let mut others: Vec<usize> = others
+                .map(|&member| index(member, segment.line))
+                .collect::<Result<_>>()?;
+            others.sort_unstable();
+            others.dedup();
+            if !others.is_empty() {
+                self.segments.push(Segment {
+                    head,
+                    others,
+                    count: tally(segment.count, segment.line)?,
+                });
+            }
+        }
+        self.segments
+            .sort_unstable_by(|a, b| (a.head, &a.others).cmp(&(b.head, &b.others)));
+        self.segments.dedup_by(|repeat, kept| {
+            let same = repeat.head == kept.head && repeat.others == kept.others;
+            kept.count += if same { repeat.count } else { 0 };
+            same
+        });
+        Ok(())
+    }
+
+    /// A region that the first thread ran, but that no switch leaves.
+    fn first_region_never_left<'a>(&self, cpu: &'a Stats) -> Option<&'a RegionStats> {
+        let mut switches = vec![[0; 2]; self.regions.len()];
+        for switch in &self.switches {
+            switches[switch.from][0] += switch.count;
+            switches[switch.to][1] += switch.count;
+        }
+        // A region entered just once may be the one in which the program exited.
+        let never_left = cpu
+            .regions
+            .iter()
+            .zip(switches)
+            .filter(|(region, [left, entered])| {
+                *left == 0
+                    && *entered != 1
+                    && region.samples.iter().any(|sample| sample.thread == 0)
+            });
+        never_left
+            .map(|(region, _)| region)
+            .find(|region| region.id != RegionId::OUTSIDE)
+    }
+
+    /// Whether the switches are, beyond chance, one complete walk over the first few BBLIDs.
+    /// BBLIDs are ranks, so that is what the reuse file of a smaller program looks like.
+    fn switches_form_a_whole_run(&self) -> bool {
+        const TOO_FEW_TO_TELL: usize = 5;
+        let mut balance: HashMap<usize, i128> = HashMap::new();
+        for switch in &self.switches {
+            *balance.entry(switch.from).or_default() -= i128::from(switch.count);
+            *balance.entry(switch.to).or_default() += i128::from(switch.count);
+        }
+        balance.len() > TOO_FEW_TO_TELL
+            && balance.keys().all(|&region| region < balance.len())
+            && balance.values().map(|net| net.abs()).sum::<i128>() <= 2
+    }
+}
+
+/// The slowest region of the CPU run that shows the PIM run to be of other code.
+///
+/// Runs of one program differ a little, since the thread count selects code, and different programs
+/// share library functions. So most of each run, by regions or by time, must be foreign to the other.
+fn sign_of_another_program<'a>(cpu: &'a Stats, pim: &Stats) -> Option<&'a RegionStats> {
+    fn own_code(run: &Stats) -> impl Iterator<Item = &RegionStats> {
+        run.regions
+            .iter()
+            .filter(|region| ![RegionId::OUTSIDE, RegionId::MAIN].contains(&region.id))
+    }
+    fn foreign<'a>(run: &'a Stats, other: &Stats) -> (Vec<&'a RegionStats>, bool) {
+        let known: HashSet<FunctionId> = other
+            .regions
+            .iter()
+            .map(|region| region.id.function)
+            .collect();
+        let foreign: Vec<_> = own_code(run)
+            .filter(|region| !known.contains(&region.id.function))
+            .collect();
+        let foreign_ns: f64 = foreign.iter().map(|region| region.time_ns()).sum();
+        let mostly = 2 * foreign.len() > own_code(run).count()
+            || 2.0 * foreign_ns > own_code(run).map(RegionStats::time_ns).sum();
+        (foreign, mostly)
+    }
+    let (only_on_cpu, mostly) = foreign(cpu, pim);
+    let differ = mostly && (own_code(pim).next().is_none() || foreign(pim, cpu).1);
+    only_on_cpu
+        .into_iter()
+        .filter(|_| differ)
+        .max_by(|a, b| a.time_ns().total_cmp(&b.time_ns()))
+}

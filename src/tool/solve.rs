@@ -1,0 +1,372 @@
+//! `pimtool solve`: from Sniper's profiles to a decision file.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use super::output_file::OutputFile;
+use super::sweep_plot;
+use super::table::{Cell, Format, FormatOption, Table};
+use crate::format::decisions::{self, Side, SixDigits};
+use crate::format::ids::RegionId;
+use crate::solver::{Breakdown, CostKind, Costs, MAX_COST_NS, Model, Sweep, speedup};
+
+/// The options of `pimtool solve`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// How to decide
+    #[arg(value_enum, default_value_t, ignore_case = true)]
+    mode: Mode,
+    /// pimprofstats.out of the CPU run
+    #[arg(short, long, value_name = "FILE")]
+    cpu: PathBuf,
+    /// pimprofstats.out of the PIM run
+    #[arg(short, long, value_name = "FILE")]
+    pim: PathBuf,
+    /// pimprofreuse.out of the CPU run
+    #[arg(short, long, value_name = "FILE")]
+    reuse: PathBuf,
+    /// The decision file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    format: FormatOption,
+    #[command(flatten)]
+    costs: CostOptions,
+    #[command(flatten)]
+    sweep: SweepOptions,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Mode {
+    /// The exact optimum of the cost model
+    #[default]
+    Reuse,
+    /// PIMProf's rule of thumb: offload large, parallel regions with many DRAM accesses
+    Mpki,
+}
+
+#[derive(clap::Args)]
+#[command(
+    next_help_heading = "Costs, in nanoseconds",
+    allow_negative_numbers = true
+)]
+struct CostOptions {
+    /// Control passing to the other side
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.switch)]
+    switch_cost: f64,
+    /// The CPU writing back a cache line
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.cpu_flush)]
+    cpu_flush_cost: f64,
+    /// PIM writing back a cache line
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.pim_flush)]
+    pim_flush_cost: f64,
+    /// The CPU loading a cache line
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.cpu_fetch)]
+    cpu_fetch_cost: f64,
+    /// PIM loading a cache line
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.pim_fetch)]
+    pim_fetch_cost: f64,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sweep")]
+struct SweepOptions {
+    /// Vary one cost, and list the values at which the optimum changes
+    #[arg(long, value_enum, value_name = "COST", num_args = 0..=1, default_missing_value = "switch")]
+    sweep: Option<CostKind>,
+    /// The lowest value
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = 1.0, requires = "sweep")]
+    from: f64,
+    /// The highest value
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = 1e6, requires = "sweep")]
+    to: f64,
+    /// Solve at most N times [default: 1000, fewer for large profiles]
+    #[arg(long, value_name = "N", requires = "sweep")]
+    max_solves: Option<usize>,
+    /// Draw the sweep as SVG
+    #[arg(long, value_name = "FILE", requires = "sweep")]
+    plot: Option<PathBuf>,
+}
+
+fn parse_cost(text: &str) -> Result<f64, String> {
+    let ns = text
+        .parse()
+        .ok()
+        .filter(|ns| (0.0..=MAX_COST_NS).contains(ns));
+    ns.ok_or_else(|| format!("expected nanoseconds, from 0 to {MAX_COST_NS:e}"))
+}
+
+impl CostOptions {
+    fn costs(&self) -> Costs {
+        Costs {
+            switch: self.switch_cost,
+            cpu_flush: self.cpu_flush_cost,
+            pim_flush: self.pim_flush_cost,
+            cpu_fetch: self.cpu_fetch_cost,
+            pim_fetch: self.pim_fetch_cost,
+        }
+    }
+}
+
+/// One way to place the regions, and what it costs.
+struct Strategy {
+    name: &'static str,
+    /// How the decision file's summary line starts.
+    label: &'static str,
+    sides: Vec<Side>,
+    cost: Breakdown,
+}
+
+impl Args {
+    /// Solves, writes the files asked for, and prints a comparison or the sweep.
+    pub fn run(self) -> Result<ExitCode> {
+        let SweepOptions {
+            sweep,
+            from,
+            to,
+            max_solves,
+            plot,
+        } = &self.sweep;
+        ensure!(from < to, "--from ({from}) must be less than --to ({to})");
+        ensure!(
+            sweep.is_none() || self.mode == Mode::Reuse,
+            "the mpki rule ignores the costs, so --sweep has nothing to show"
+        );
+        ensure!(
+            plot.is_none() || *plot != self.output,
+            "--plot and --output name the same file"
+        );
+        let inputs = [&self.cpu, &self.pim, &self.reuse].map(PathBuf::as_path);
+        let create = |path: Option<&Path>| {
+            path.map(|path| OutputFile::create(path, &inputs))
+                .transpose()
+        };
+        let (output, plot) = (create(self.output.as_deref())?, create(plot.as_deref())?);
+
+        let model = Model::read(&self.cpu, &self.pim, &self.reuse)?;
+        for warning in &model.warnings {
+            eprintln!("pimtool: warning: {warning}");
+        }
+        let costs = self.costs.costs();
+        let (others, chosen) = strategies(&model, &costs, self.mode);
+        if let Some(mut output) = output {
+            write_decisions(&mut output, &model, &others, &chosen)?;
+            output.finish()?;
+        }
+        let Some(kind) = *sweep else {
+            print_comparison(&model, &others, &chosen, self.format.format)?;
+            return Ok(ExitCode::SUCCESS);
+        };
+
+        let sweep = model.sweep(
+            &costs,
+            kind,
+            [*from, *to],
+            max_solves.unwrap_or_else(|| affordable_solves(&model)),
+        );
+        if sweep.uncertainty > 0.0 {
+            eprintln!(
+                "pimtool: warning: there may be more changes than listed, which save at most {:.2}%; \
+                 raise --max-solves or narrow the range",
+                (sweep.uncertainty * 1e4).ceil() / 100.0
+            );
+        }
+        if let Some(mut plot) = plot {
+            sweep_plot::write(&mut plot, &model, &sweep, costs.get(kind))?;
+            plot.finish()?;
+        }
+        sweep_table(&model, &sweep).print(self.format.format)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// As many solves as take some seconds.
+fn affordable_solves(model: &Model) -> usize {
+    let size = model.regions.len() + model.switches.len() + 4 * model.segments.len();
+    (20_000_000 / size.max(1)).clamp(16, 1000)
+}
+
+/// The strategies to compare with, and the chosen one.
+fn strategies(model: &Model, costs: &Costs, mode: Mode) -> (Vec<Strategy>, Strategy) {
+    let strategy = |name, label, sides: Vec<Side>| Strategy {
+        name,
+        label,
+        cost: model.cost(&sides, costs),
+        sides,
+    };
+    let mut others = vec![
+        strategy("cpu-only", "CPU only", model.all_on(Side::Cpu)),
+        strategy("pim-only", "PIM only", model.all_on(Side::Pim)),
+    ];
+    let mpki = strategy("mpki", "MPKI offloading", model.mpki());
+    if mode == Mode::Mpki {
+        return (others, mpki);
+    }
+    others.extend([
+        mpki,
+        strategy("greedy", "Greedy offloading", model.greedy()),
+    ]);
+    (
+        others,
+        strategy("optimum", "Reuse offloading", model.optimum(costs)),
+    )
+}
+
+fn write_decisions(
+    out: &mut impl Write,
+    model: &Model,
+    others: &[Strategy],
+    chosen: &Strategy,
+) -> io::Result<()> {
+    let total = |strategy: &Strategy| {
+        format!(
+            "{} time (ns): {}",
+            strategy.label,
+            SixDigits(strategy.cost.total_ns())
+        )
+    };
+    let (extremes, rules) = others.split_at(2);
+    let mut summary: Vec<String> = extremes.iter().map(total).collect();
+    let instructions: u128 = model
+        .regions
+        .iter()
+        .map(|region| u128::from(region.cpu_instructions))
+        .sum();
+    summary.push(format!("Instruction {instructions}"));
+    summary.extend(rules.iter().chain([chosen]).map(|strategy| {
+        let Breakdown {
+            cpu_ns,
+            pim_ns,
+            reuse_ns,
+            switch_ns,
+        } = strategy.cost;
+        let [cpu, pim, reuse, switch] = [cpu_ns, pim_ns, reuse_ns, switch_ns].map(SixDigits);
+        format!(
+            "{} = CPU {cpu} + PIM {pim} + REUSE {reuse} + SWITCH {switch}",
+            total(strategy)
+        )
+    }));
+    let rows = model
+        .regions
+        .iter()
+        .zip(&chosen.sides)
+        .map(|(region, &side)| decisions::Row {
+            bblid: region.bblid,
+            region: region.id,
+            side,
+            parallelism: region.parallelism,
+            cpu_ns: region.cpu_ns,
+            pim_ns: region.pim_ns,
+        });
+    decisions::write(out, &summary, rows)
+}
+
+fn print_comparison(
+    model: &Model,
+    others: &[Strategy],
+    chosen: &Strategy,
+    format: Format,
+) -> io::Result<()> {
+    let extremes = [Side::Cpu, Side::Pim].map(|side| model.time_on(side));
+    let speedups =
+        |strategy: &Strategy| extremes.map(|time| speedup(time, strategy.cost.total_ns()));
+    let offloaded = |strategy: &Strategy| {
+        strategy
+            .sides
+            .iter()
+            .filter(|&&side| side == Side::Pim)
+            .count()
+    };
+    let mut table = Table::new([
+        "strategy",
+        "on_pim",
+        "time_ns",
+        "cpu_ns",
+        "pim_ns",
+        "reuse_ns",
+        "switch_ns",
+        "vs_cpu",
+        "vs_pim",
+    ]);
+    for strategy in others.iter().chain([chosen]) {
+        let cost = strategy.cost;
+        let times = [
+            cost.total_ns(),
+            cost.cpu_ns,
+            cost.pim_ns,
+            cost.reuse_ns,
+            cost.switch_ns,
+        ];
+        let start = [strategy.name.into(), offloaded(strategy).into()];
+        table.push(
+            start
+                .into_iter()
+                .chain(times.map(|ns| Cell::Float(ns, 0)))
+                .chain(speedups(strategy).map(Cell::from)),
+        );
+    }
+    table.print(format)?;
+    if format != Format::Text {
+        return Ok(());
+    }
+    let mut out = io::stdout().lock();
+    let [over_cpu, over_pim] = speedups(chosen);
+    writeln!(
+        out,
+        "\n{} of {} regions go to PIM. Speed-up: {over_cpu:.2}x over CPU only, {over_pim:.2}x over PIM only.",
+        offloaded(chosen),
+        model.regions.len()
+    )?;
+    let mut placed = model.regions.iter().zip(&chosen.sides);
+    if placed.any(|(region, &side)| region.id == RegionId::OUTSIDE && side == Side::Pim) {
+        writeln!(
+            out,
+            "One of them is the time outside all regions, which no marker can move."
+        )?;
+    }
+    Ok(())
+}
+
+fn sweep_table(model: &Model, sweep: &Sweep) -> Table<'static> {
+    let [cpu_only, pim_only] = [Side::Cpu, Side::Pim].map(|side| model.time_on(side));
+    let mut table = Table::new([
+        "from_ns",
+        "to_ns",
+        "on_pim",
+        "moved_to_pim",
+        "moved_to_cpu",
+        "payments",
+        "time_ns",
+        "vs_cpu",
+        "vs_pim",
+    ]);
+    let mut previous: Option<&[Side]> = None;
+    for interval in &sweep.intervals {
+        let moved_to = |side| {
+            previous.map(|before| {
+                before
+                    .iter()
+                    .zip(&interval.sides)
+                    .filter(|&(&was, &is)| was != side && is == side)
+                    .count()
+            })
+        };
+        let time = interval.time_at(interval.from_ns);
+        table.push([
+            interval.from_ns.into(),
+            interval.to_ns.into(),
+            interval.offloaded().into(),
+            moved_to(Side::Pim).into(),
+            moved_to(Side::Cpu).into(),
+            (interval.payments as u64).into(),
+            Cell::Float(time, 0),
+            speedup(cpu_only, time).into(),
+            speedup(pim_only, time).into(),
+        ]);
+        previous = Some(&interval.sides);
+    }
+    table
+}
