@@ -251,7 +251,7 @@ mod tests {
         #[test]
         fn what_decodes_also_encodes(bytes: Vec<u8>, tag in 0x31..0x34u8) {
             if let Ok(note) = Note::decode(&[&[tag], &bytes[..]].concat(), FUNCTION) {
-                prop_assert_eq!(note.encode().last(), Some(&CFA_RESTORE));
+                prop_assert_eq!(note.encode().pop(), Some(CFA_RESTORE));
             }
         }
     }
