@@ -3,6 +3,9 @@
 
 pub mod format;
 pub mod graph;
+pub mod ir;
+pub mod passes;
+pub mod prelude;
 pub mod solver;
 pub mod tool;
 pub mod toolchain;

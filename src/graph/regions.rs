@@ -1,0 +1,212 @@
+//! Single-entry single-exit regions, as LLVM defines them.
+//!
+//! A region is entered only at its entry node and left only for its exit node, which is outside it
+//! and post-dominates the entry. Only canonical regions are kept: none is a sequence of others.
+
+use std::ops::Range;
+
+use super::digraph::{Adjacency, Graph, Search};
+use super::dominators::DominatorTree;
+
+/// A region of one [`RegionTree`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RegionId(usize);
+
+#[derive(Clone, Debug)]
+struct Region {
+    entry: usize,
+    exit: Option<usize>,
+    parent: Option<usize>,
+}
+
+/// The regions of a graph, and how they nest. The outermost is the whole reachable graph.
+#[derive(Clone, Debug)]
+pub struct RegionTree {
+    regions: Vec<Region>,
+    children: Adjacency,
+    innermost: Vec<Option<usize>>,
+    /// The regions that start at each node, smallest first.
+    starting_at: Vec<Range<usize>>,
+}
+
+impl RegionTree {
+    /// Finds the regions of `graph`, given both of its dominator trees.
+    pub fn new(graph: &Graph, dominators: &DominatorTree, post_dominators: &DominatorTree) -> Self {
+        let whole = dominators.roots().iter().map(|&entry| Region {
+            entry,
+            exit: None,
+            parent: None,
+        });
+        let mut regions: Vec<_> = whole.collect();
+        let mut starting_at = vec![0..0; graph.len()];
+        let borders = Borders::new(graph, dominators);
+        // From each node, the exit of the longest sequence of regions that starts there.
+        let mut shortcut: Vec<Option<usize>> = vec![None; graph.len()];
+        for &entry in dominators.preorder().iter().rev() {
+            let first = regions.len();
+            let mut node = entry;
+            while let Some(exit) = post_dominators
+                .immediate_dominator(shortcut[node].filter(|_| node != entry).unwrap_or(node))
+            {
+                if borders.is_region(entry, exit) {
+                    shortcut[entry] = shortcut[exit]
+                        .filter(|_| dominators.dominates(entry, exit))
+                        .or(Some(exit));
+                    if graph.successors(entry) != [exit] {
+                        regions.push(Region {
+                            entry,
+                            exit: Some(exit),
+                            parent: Some(regions.len() + 1),
+                        });
+                    }
+                }
+                if !dominators.dominates(entry, exit) {
+                    break;
+                }
+                node = exit;
+            }
+            starting_at[entry] = first..regions.len();
+        }
+
+        let mut innermost = vec![None; graph.len()];
+        for &node in dominators.preorder() {
+            let mut around = dominators
+                .immediate_dominator(node)
+                .map_or(Some(0), |above| innermost[above]);
+            while let Some(left) = around.filter(|&region| regions[region].exit == Some(node)) {
+                around = regions[left].parent;
+            }
+            let mut own = starting_at[node].clone();
+            innermost[node] = own.clone().next().or(around);
+            if let Some(largest) = own.next_back() {
+                regions[largest].parent = around;
+            }
+        }
+        let links = (dominators.preorder().iter())
+            .flat_map(|&node| starting_at[node].clone())
+            .filter_map(|region| Some((regions[region].parent?, region)));
+        Self {
+            children: Adjacency::new(regions.len(), links),
+            regions,
+            innermost,
+            starting_at,
+        }
+    }
+
+    /// The region of the whole graph, unless that is empty.
+    pub fn top_level(&self) -> Option<RegionId> {
+        (!self.regions.is_empty()).then_some(RegionId(0))
+    }
+
+    /// Every region, each after those inside it.
+    pub fn postorder(&self) -> Vec<RegionId> {
+        let mut walk = Search::new(self.regions.len());
+        if let Some(RegionId(top)) = self.top_level() {
+            walk.visit(top, |region| self.children.of(region));
+        }
+        walk.postorder.into_iter().map(RegionId).collect()
+    }
+
+    /// The region with this entry and exit. The top level has no exit.
+    pub fn between(&self, entry: usize, exit: Option<usize>) -> Option<RegionId> {
+        let mut candidates = self.starting_at[entry]
+            .clone()
+            .map(RegionId)
+            .chain(self.top_level());
+        candidates.find(|&id| (self.entry(id), self.exit(id)) == (entry, exit))
+    }
+
+    /// The innermost region that holds `node`, if that is reachable.
+    pub fn region_of(&self, node: usize) -> Option<RegionId> {
+        self.innermost[node].map(RegionId)
+    }
+
+    /// The node through which the region is entered.
+    pub fn entry(&self, id: RegionId) -> usize {
+        self.regions[id.0].entry
+    }
+
+    /// The node after the region. The top level has none.
+    pub fn exit(&self, id: RegionId) -> Option<usize> {
+        self.regions[id.0].exit
+    }
+
+    /// The region directly around `id`.
+    pub fn parent(&self, id: RegionId) -> Option<RegionId> {
+        self.regions[id.0].parent.map(RegionId)
+    }
+
+    /// The regions directly inside `id`.
+    pub fn children(&self, id: RegionId) -> impl Iterator<Item = RegionId> + '_ {
+        self.children.of(id.0).iter().copied().map(RegionId)
+    }
+
+    /// The region's nodes, entry first, as two runs of the dominator tree's preorder.
+    pub fn nodes<'d>(&self, dominators: &'d DominatorTree, id: RegionId) -> [&'d [usize]; 2] {
+        spans(dominators, self.entry(id), self.exit(id)).map(|span| &dominators.preorder()[span])
+    }
+}
+
+/// What `entry` dominates, less what `exit` dominates, as positions in preorder.
+fn spans(dominators: &DominatorTree, entry: usize, exit: Option<usize>) -> [Range<usize>; 2] {
+    let all = dominators.span(entry);
+    match exit
+        .filter(|&exit| dominators.dominates(entry, exit))
+        .map(|exit| dominators.span(exit))
+    {
+        Some(after) => [all.start..after.start, after.end..all.end],
+        None => [all, 0..0],
+    }
+}
+
+/// Counts the edges that cross the border of a would-be region, without walking it.
+struct Borders<'a> {
+    dominators: &'a DominatorTree,
+    /// For each node, the preorder positions of its reachable predecessors, sorted.
+    sources: Adjacency,
+    /// Running sums, in preorder, of each node's edges out less its edges in.
+    surplus: Vec<isize>,
+}
+
+impl<'a> Borders<'a> {
+    fn new(graph: &Graph, dominators: &'a DominatorTree) -> Self {
+        let edges = (dominators.preorder().iter().enumerate()).flat_map(|(position, &from)| {
+            graph.successors(from).iter().map(move |&to| (to, position))
+        });
+        let sources = Adjacency::new(graph.len(), edges);
+        let mut surplus = vec![0];
+        for (position, &node) in dominators.preorder().iter().enumerate() {
+            surplus.push(
+                surplus[position] + graph.successors(node).len() as isize
+                    - sources.of(node).len() as isize,
+            );
+        }
+        Self {
+            dominators,
+            sources,
+            surplus,
+        }
+    }
+
+    fn edges_from(&self, spans: &[Range<usize>; 2], to: usize) -> usize {
+        let before = |position| {
+            self.sources
+                .of(to)
+                .partition_point(|&source| source < position)
+        };
+        spans
+            .iter()
+            .map(|span| before(span.end) - before(span.start))
+            .sum()
+    }
+
+    fn is_region(&self, entry: usize, exit: usize) -> bool {
+        let spans = spans(self.dominators, entry, Some(exit));
+        let surplus: isize = spans
+            .iter()
+            .map(|span| self.surplus[span.end] - self.surplus[span.start])
+            .sum();
+        let entering = self.sources.of(entry).len() - self.edges_from(&spans, entry);
+        surplus == self.edges_from(&spans, exit) as isize - entering as isize
+    }
+}

@@ -1,0 +1,118 @@
+//! Calls of all three kinds, and inline assembly.
+
+use anyhow::{Result, ensure};
+
+use super::ffi::*;
+use super::value::handle;
+use super::{Function, Instruction, Opcode, TailCall, Type, Value};
+
+handle! {
+    /// A `call`, `invoke` or `callbr`.
+    Call: Instruction
+}
+
+/// A piece of inline assembly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct InlineAsm<'m> {
+    /// The template, in which operands are `$0`, `$1` and so on.
+    pub text: &'m [u8],
+    /// The constraints, such as `=r,r,~{memory}`.
+    pub constraints: &'m [u8],
+    /// Whether it must stay even if its results are unused.
+    pub has_side_effects: bool,
+}
+
+impl<'m> Value<'m> {
+    /// It as inline assembly, if it is the callee of an `asm` call.
+    pub fn as_inline_asm(self) -> Option<InlineAsm<'m>> {
+        // SAFETY: it is live inline assembly, whose strings never change.
+        self.is_a(LLVMIsAInlineAsm).then(|| unsafe {
+            InlineAsm {
+                text: counted(|len| LLVMGetInlineAsmAsmString(self.raw, len)),
+                constraints: counted(|len| LLVMGetInlineAsmConstraintString(self.raw, len)),
+                has_side_effects: LLVMGetInlineAsmHasSideEffects(self.raw) != 0,
+            }
+        })
+    }
+}
+
+impl<'m> Instruction<'m> {
+    /// It as a call, if it is a `call`, `invoke` or `callbr`.
+    pub fn as_call(self) -> Option<Call<'m>> {
+        matches!(
+            self.opcode(),
+            Opcode::Call | Opcode::Invoke | Opcode::CallBr
+        )
+        .then_some(Call(self))
+    }
+}
+
+impl<'m> Call<'m> {
+    /// What it calls: a function, inline assembly, or any pointer.
+    pub fn callee(self) -> Value<'m> {
+        // SAFETY: it is a live call.
+        self.module.value(unsafe { LLVMGetCalledValue(self.raw) })
+    }
+
+    /// Makes it call something else, with the same signature and arguments.
+    pub fn set_callee(self, callee: impl Into<Value<'m>>) -> Result<()> {
+        self.set_operand(self.operand_count() - 1, callee)
+    }
+
+    /// The function that it calls directly.
+    pub fn called_function(self) -> Option<Function<'m>> {
+        self.callee().as_function()
+    }
+
+    /// The assembly that it runs, if it is an `asm` call.
+    pub fn inline_asm(self) -> Option<InlineAsm<'m>> {
+        self.callee().as_inline_asm()
+    }
+
+    /// Whether it calls one of LLVM's own functions.
+    pub fn is_intrinsic(self) -> bool {
+        self.called_function().is_some_and(Function::is_intrinsic)
+    }
+
+    /// The function type that it calls with.
+    pub fn signature(self) -> Type<'m> {
+        // SAFETY: it is a live call.
+        self.module
+            .ty(unsafe { LLVMGetCalledFunctionType(self.raw) })
+    }
+
+    /// Its arguments, which are its first operands.
+    pub fn arguments(self) -> impl DoubleEndedIterator<Item = Value<'m>> + ExactSizeIterator {
+        // SAFETY: it is a live call, and their number never changes.
+        unsafe {
+            (0..LLVMGetNumArgOperands(self.raw))
+                .map(move |index| self.module.value(LLVMGetOperand(self.raw, index)))
+        }
+    }
+
+    /// LLVM's number for its calling convention.
+    pub fn calling_convention(self) -> u32 {
+        // SAFETY: it is a live call.
+        unsafe { LLVMGetInstructionCallConv(self.raw) }
+    }
+
+    /// Its tail-call marker. Only a plain `call` can have one.
+    pub fn tail_call(self) -> TailCall {
+        if self.opcode() != Opcode::Call {
+            return TailCall::None;
+        }
+        // SAFETY: it is a live plain call.
+        unsafe { LLVMGetTailCallKind(self.raw).into() }
+    }
+
+    /// Sets the tail-call marker of a plain `call`.
+    pub fn set_tail_call(self, kind: TailCall) -> Result<()> {
+        ensure!(
+            self.opcode() == Opcode::Call,
+            "only a plain call has a tail-call marker"
+        );
+        // SAFETY: it is a live plain call.
+        unsafe { LLVMSetTailCallKind(self.edit(), kind.into()) };
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! LLVM's raw calls, and the strings that cross to them.
+
+use std::ffi::{CStr, CString, c_char, c_uint};
+
+pub(super) use inkwell::llvm_sys::core::*;
+pub(super) use inkwell::llvm_sys::prelude::*;
+
+// The C API cannot edit a phi's edges or move an instruction with its debug records. These C++
+// members can. They take only pointers and scalars, and the linker checks their signatures.
+unsafe extern "C" {
+    #[link_name = "_ZN4llvm7PHINode19removeIncomingValueEjb"]
+    pub(super) fn phi_remove_incoming(
+        phi: LLVMValueRef,
+        index: c_uint,
+        delete_if_empty: bool,
+    ) -> LLVMValueRef;
+    #[link_name = "_ZN4llvm10BasicBlock18replacePhiUsesWithEPS0_S1_"]
+    pub(super) fn block_replace_phi_blocks(
+        block: LLVMBasicBlockRef,
+        old: LLVMBasicBlockRef,
+        new: LLVMBasicBlockRef,
+    );
+    #[link_name = "_ZN4llvm11Instruction19moveAfterPreservingEPS0_"]
+    pub(super) fn move_after_with_debug_records(instruction: LLVMValueRef, after: LLVMValueRef);
+    #[link_name = "_ZN4llvm11Instruction14dropDbgRecordsEv"]
+    pub(super) fn drop_debug_records(instruction: LLVMValueRef);
+    // As a plain number, which is all that callers need.
+    #[link_name = "LLVMGetAtomicRMWBinOp"]
+    pub(super) fn atomic_operation(instruction: LLVMValueRef) -> c_uint;
+    // llvm-sys declares the length as passed by value.
+    #[link_name = "LLVMGetRawDataValues"]
+    pub(super) fn raw_data_values(constant: LLVMValueRef, len: *mut usize) -> *const c_char;
+}
+
+pub(super) const UNNAMED: *const c_char = c"".as_ptr();
+
+/// The bytes that `get` points to, given a place for their length. Null gives none.
+///
+/// # Safety
+/// They must stay unchanged for `'a`.
+pub(super) unsafe fn counted<'a, N: Default + TryInto<usize>>(
+    get: impl FnOnce(&mut N) -> *const c_char,
+) -> &'a [u8] {
+    let mut len = N::default();
+    let start = get(&mut len);
+    if start.is_null() {
+        return &[];
+    }
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(start.cast(), len.try_into().unwrap_or(0)) }
+}
+
+/// Copies and frees a string that LLVM allocated. Null gives an empty one.
+///
+/// # Safety
+/// Nothing else may own `message`.
+pub(super) unsafe fn take_message(message: *mut c_char) -> Vec<u8> {
+    if message.is_null() {
+        return Vec::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        let bytes = CStr::from_ptr(message).to_bytes().to_vec();
+        LLVMDisposeMessage(message);
+        bytes
+    }
+}
+
+/// `text` up to its first NUL.
+pub(super) fn c_string(text: &[u8]) -> CString {
+    CString::new(text.split(|&byte| byte == 0).next().unwrap_or_default()).unwrap_or_default()
+}
+
+/// The items of one of LLVM's linked lists.
+pub(super) fn linked<T>(
+    first: *mut T,
+    next: impl Fn(*mut T) -> *mut T,
+) -> impl Iterator<Item = *mut T> {
+    let present = |item: *mut T| (!item.is_null()).then_some(item);
+    std::iter::successors(present(first), move |&item| present(next(item)))
+}

@@ -1,0 +1,195 @@
+//! What functions and global variables share, and the variables.
+
+use std::ffi::CStr;
+
+use anyhow::{Result, ensure};
+
+use super::ffi::*;
+use super::value::handle;
+use super::{Linkage, Module, Type, Value};
+
+handle! {
+    /// A function, global variable, alias or ifunc. As a value, it is its address.
+    Global: Value
+}
+
+handle! {
+    /// A global variable.
+    GlobalVariable: Global
+}
+
+impl Module {
+    /// The global variables.
+    pub fn global_variables(&self) -> impl DoubleEndedIterator<Item = GlobalVariable<'_>> {
+        // SAFETY: the module is live, and the list is read at once.
+        let list = unsafe { linked(LLVMGetFirstGlobal(self.raw), |raw| LLVMGetNextGlobal(raw)) };
+        self.snapshot(list)
+            .map(|value| GlobalVariable(Global(value)))
+    }
+
+    /// The aliases.
+    pub fn aliases(&self) -> impl DoubleEndedIterator<Item = Global<'_>> {
+        // SAFETY: the module is live, and the list is read at once.
+        let list = unsafe {
+            linked(LLVMGetFirstGlobalAlias(self.raw), |raw| {
+                LLVMGetNextGlobalAlias(raw)
+            })
+        };
+        self.snapshot(list).map(Global)
+    }
+
+    /// The function, variable, alias or ifunc with this name.
+    pub fn global(&self, name: impl AsRef<[u8]>) -> Option<Global<'_>> {
+        let name = name.as_ref();
+        let lookups = [
+            LLVMGetNamedFunctionWithLength,
+            LLVMGetNamedGlobalWithLength,
+            LLVMGetNamedGlobalAlias,
+            LLVMGetNamedGlobalIFunc,
+        ];
+        // SAFETY: the module is live, and the name is only read.
+        let find = |lookup: unsafe extern "C" fn(_, _, _) -> _| unsafe {
+            lookup(self.raw, name.as_ptr().cast(), name.len())
+        };
+        lookups
+            .into_iter()
+            .find_map(|lookup| self.optional(find(lookup)))
+            .map(Global)
+    }
+
+    /// The global variable with this name.
+    pub fn global_variable(&self, name: impl AsRef<[u8]>) -> Option<GlobalVariable<'_>> {
+        self.global(name)?.as_global_variable()
+    }
+
+    /// Adds an external variable with no initializer. LLVM adds a number to a name that is taken.
+    pub fn add_global_variable(
+        &self,
+        name: impl AsRef<[u8]>,
+        ty: Type<'_>,
+    ) -> Result<GlobalVariable<'_>> {
+        let (name, ty) = (c_string(name.as_ref()), self.sized(ty)?);
+        // SAFETY: the type is of this context, and the name is copied.
+        let raw = unsafe { LLVMAddGlobal(self.edit(), ty, name.as_ptr()) };
+        Ok(GlobalVariable(Global(self.value(raw))))
+    }
+
+    /// The variable with this name, which is added if there is none.
+    pub fn declare_global_variable(
+        &self,
+        name: impl AsRef<[u8]>,
+        ty: Type<'_>,
+    ) -> Result<GlobalVariable<'_>> {
+        match self.global(&name) {
+            Some(global) => global
+                .as_global_variable()
+                .ok_or_else(|| global.name_is_taken()),
+            None => self.add_global_variable(name, ty),
+        }
+    }
+
+    /// Adds a private constant that holds `text` and a NUL.
+    pub fn add_c_string(&self, text: impl AsRef<[u8]>) -> Result<GlobalVariable<'_>> {
+        let bytes = self.const_bytes(&[text.as_ref(), b"\0"].concat());
+        let variable = self.add_global_variable(".str", bytes.ty())?;
+        variable.set_initializer(bytes)?;
+        variable.set_linkage(Linkage::Private);
+        variable.set_read_only(true);
+        Ok(variable)
+    }
+}
+
+impl<'m> Global<'m> {
+    pub(super) fn name_is_taken(self) -> anyhow::Error {
+        anyhow::anyhow!(
+            "`{}` is already the name of a {}",
+            self.display_name(),
+            self.kind()
+        )
+    }
+
+    /// The type of what is at its address: for a function, the signature.
+    pub fn value_type(self) -> Type<'m> {
+        // SAFETY: it is a live global.
+        self.module.ty(unsafe { LLVMGlobalGetValueType(self.raw) })
+    }
+
+    /// Whether it has no body or initializer in this module.
+    pub fn is_declaration(self) -> bool {
+        // SAFETY: it is a live global.
+        unsafe { LLVMIsDeclaration(self.raw) != 0 }
+    }
+
+    /// How it is linked.
+    pub fn linkage(self) -> Linkage {
+        // SAFETY: it is a live global.
+        unsafe { LLVMGetLinkage(self.raw).into() }
+    }
+
+    /// Sets how it is linked.
+    pub fn set_linkage(self, linkage: Linkage) {
+        // SAFETY: it is a live global.
+        unsafe { LLVMSetLinkage(self.edit(), linkage.into()) }
+    }
+
+    /// The section that it asks for.
+    pub fn section(self) -> Option<&'m [u8]> {
+        // SAFETY: it is a live global, and the context keeps section names, with a NUL.
+        unsafe {
+            let section = LLVMGetSection(self.raw);
+            let section = (!section.is_null()).then(|| CStr::from_ptr(section).to_bytes());
+            section.filter(|name| !name.is_empty())
+        }
+    }
+
+    /// Puts a function or variable in a section.
+    pub fn set_section(self, section: impl AsRef<[u8]>) -> Result<()> {
+        ensure!(
+            self.is_a(LLVMIsAGlobalObject),
+            "an alias has no section of its own"
+        );
+        let section = c_string(section.as_ref());
+        // SAFETY: it is a live global object, and the name is copied.
+        unsafe { LLVMSetSection(self.edit(), section.as_ptr()) };
+        Ok(())
+    }
+
+    /// What an alias stands for.
+    pub fn aliasee(self) -> Option<Value<'m>> {
+        self.is_a(LLVMIsAGlobalAlias).then(|| self.operand(0))?
+    }
+}
+
+impl<'m> GlobalVariable<'m> {
+    /// Its first value, unless it is a declaration.
+    pub fn initializer(self) -> Option<Value<'m>> {
+        // SAFETY: it is a live variable.
+        self.module
+            .optional(unsafe { LLVMGetInitializer(self.raw) })
+    }
+
+    /// Gives it a first value, which makes it a definition.
+    pub fn set_initializer(self, value: impl Into<Value<'m>>) -> Result<()> {
+        let value = value.into();
+        let (raw, ty) = (self.module.usable(value)?, self.value_type());
+        ensure!(
+            value.is_constant() && value.ty() == ty,
+            "the initializer must be a constant of type {ty}"
+        );
+        // SAFETY: it is a live variable, and the constant has its type.
+        unsafe { LLVMSetInitializer(self.edit(), raw) };
+        Ok(())
+    }
+
+    /// Whether it is marked `constant`.
+    pub fn is_read_only(self) -> bool {
+        // SAFETY: it is a live variable.
+        unsafe { LLVMIsGlobalConstant(self.raw) != 0 }
+    }
+
+    /// Marks it `constant`, or not.
+    pub fn set_read_only(self, read_only: bool) {
+        // SAFETY: it is a live variable.
+        unsafe { LLVMSetGlobalConstant(self.edit(), read_only.into()) }
+    }
+}

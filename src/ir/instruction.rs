@@ -1,0 +1,197 @@
+//! Instructions: where they are, and what they carry besides operands.
+
+use anyhow::{Result, ensure};
+
+use super::ffi::*;
+use super::value::handle;
+use super::{
+    AtomicOrdering, Block, Builder, FloatPredicate, Function, IntPredicate, Opcode, Type, Value,
+};
+
+handle! {
+    /// An instruction. As a value, it is its result.
+    Instruction: Value
+}
+
+impl<'m> Instruction<'m> {
+    /// What it does.
+    pub fn opcode(self) -> Opcode {
+        // SAFETY: it is a live instruction.
+        unsafe { LLVMGetInstructionOpcode(self.raw).into() }
+    }
+
+    /// The block that it is in.
+    pub fn block(self) -> Block<'m> {
+        // SAFETY: it is a live instruction, and even an erased one has a parent.
+        self.module
+            .block(unsafe { LLVMGetInstructionParent(self.raw) })
+    }
+
+    /// The function that it is in.
+    pub fn function(self) -> Function<'m> {
+        self.block().function()
+    }
+
+    /// The next instruction of its block.
+    pub fn next(self) -> Option<Self> {
+        // SAFETY: it is a live instruction with a parent.
+        self.module
+            .optional(unsafe { LLVMGetNextInstruction(self.raw) })
+            .map(Self)
+    }
+
+    /// The previous instruction of its block.
+    pub fn previous(self) -> Option<Self> {
+        // SAFETY: it is a live instruction with a parent.
+        self.module
+            .optional(unsafe { LLVMGetPreviousInstruction(self.raw) })
+            .map(Self)
+    }
+
+    /// Moves it right before `other`.
+    pub fn move_before(self, other: Self) -> Result<()> {
+        Builder::before(other).move_here(self)
+    }
+
+    /// Moves it right after `other`.
+    pub fn move_after(self, other: Self) -> Result<()> {
+        Builder::after(other).move_here(self)
+    }
+
+    /// Reads a property that only instructions with one of `opcodes` have.
+    fn property<T>(
+        self,
+        opcodes: &[Opcode],
+        get: unsafe extern "C" fn(LLVMValueRef) -> T,
+    ) -> Option<T> {
+        // SAFETY: it is a live instruction, of a kind that `get` accepts.
+        opcodes
+            .contains(&self.opcode())
+            .then(|| unsafe { get(self.raw) })
+    }
+
+    /// The test of an `icmp`.
+    pub fn int_predicate(self) -> Option<IntPredicate> {
+        self.property(&[Opcode::ICmp], LLVMGetICmpPredicate)
+            .map(Into::into)
+    }
+
+    /// The test of an `fcmp`.
+    pub fn float_predicate(self) -> Option<FloatPredicate> {
+        self.property(&[Opcode::FCmp], LLVMGetFCmpPredicate)
+            .map(Into::into)
+    }
+
+    /// The type that an `alloca` makes room for.
+    pub fn allocated_type(self) -> Option<Type<'m>> {
+        self.property(&[Opcode::Alloca], LLVMGetAllocatedType)
+            .map(|raw| self.module.ty(raw))
+    }
+
+    /// How many of its type an `alloca` makes room for.
+    pub fn allocated_count(self) -> Option<Value<'m>> {
+        self.allocated_type().and(self.operand(0))
+    }
+
+    /// The address that a load, store or atomic update accesses.
+    pub fn accessed_address(self) -> Option<Value<'m>> {
+        ACCESSES
+            .contains(&self.opcode())
+            .then(|| self.operand(usize::from(self.opcode() == Opcode::Store)))?
+    }
+
+    /// The alignment of an `alloca` or a memory access, in bytes.
+    pub fn alignment(self) -> Option<u32> {
+        self.property(&[Opcode::Alloca], LLVMGetAlignment)
+            .or_else(|| self.property(ACCESSES, LLVMGetAlignment))
+    }
+
+    /// Sets the alignment of an `alloca` or a memory access.
+    pub fn set_alignment(self, bytes: u32) -> Result<()> {
+        ensure!(
+            self.alignment().is_some(),
+            "a {} has no alignment",
+            self.opcode()
+        );
+        ensure!(
+            bytes.is_power_of_two(),
+            "alignment {bytes} is not a power of two"
+        );
+        // SAFETY: it is a live instruction that has an alignment.
+        unsafe { LLVMSetAlignment(self.edit(), bytes) };
+        Ok(())
+    }
+
+    /// Whether it is a volatile memory access.
+    pub fn is_volatile(self) -> bool {
+        self.property(ACCESSES, LLVMGetVolatile)
+            .is_some_and(|flag| flag != 0)
+    }
+
+    /// The order of a memory access or fence; for a `cmpxchg`, that on success.
+    pub fn ordering(self) -> Option<AtomicOrdering> {
+        self.property(
+            &[
+                Opcode::Load,
+                Opcode::Store,
+                Opcode::AtomicRMW,
+                Opcode::Fence,
+            ],
+            LLVMGetOrdering,
+        )
+        .or_else(|| self.property(&[Opcode::AtomicCmpXchg], LLVMGetCmpXchgSuccessOrdering))
+        .map(Into::into)
+    }
+
+    /// The C API's number for the operation of an `atomicrmw`.
+    pub fn atomic_operation(self) -> Option<u32> {
+        self.property(&[Opcode::AtomicRMW], atomic_operation)
+    }
+
+    /// The lanes that a `shufflevector` picks, with -1 for poison.
+    pub fn shuffle_mask(self) -> Option<Vec<i32>> {
+        let len = self.property(&[Opcode::ShuffleVector], LLVMGetNumMaskElements)?;
+        // SAFETY: it is a live shuffle with this many lanes.
+        Some(
+            (0..len)
+                .map(|lane| unsafe { LLVMGetMaskValue(self.raw, lane) })
+                .collect(),
+        )
+    }
+
+    /// The path of an `extractvalue` or `insertvalue`.
+    pub fn indices(self) -> Option<&'m [u32]> {
+        let len = self.property(
+            &[Opcode::ExtractValue, Opcode::InsertValue],
+            LLVMGetNumIndices,
+        )?;
+        // SAFETY: the live instruction holds this many indices, and they never change.
+        Some(unsafe { std::slice::from_raw_parts(LLVMGetIndices(self.raw), len as usize) })
+    }
+
+    /// Whether it is a `landingpad` that runs for every exception.
+    pub fn is_cleanup(self) -> bool {
+        self.property(&[Opcode::LandingPad], LLVMIsCleanup)
+            .is_some_and(|flag| flag != 0)
+    }
+
+    /// Whether it has metadata of this kind, such as `llvm.loop` or `nosanitize`.
+    pub fn has_metadata(self, kind: &str) -> bool {
+        // SAFETY: it is a live instruction, and the name is copied.
+        unsafe {
+            let kind = LLVMGetMDKindIDInContext(
+                self.module.context.raw,
+                kind.as_ptr().cast(),
+                kind.len() as u32,
+            );
+            !LLVMGetMetadata(self.raw, kind).is_null()
+        }
+    }
+}
+
+const ACCESSES: &[Opcode] = &[
+    Opcode::Load,
+    Opcode::Store,
+    Opcode::AtomicRMW,
+    Opcode::AtomicCmpXchg,
+];

@@ -1,0 +1,70 @@
+//! Safe views and edits of LLVM IR.
+//!
+//! A [`Module`] owns everything. [`Function`], [`Block`], [`Instruction`], [`Value`] and [`Type`] are
+//! small `Copy` handles that borrow it, and edits go through them.
+//!
+//! - A question that does not apply gives `None` or nothing: an `add` has no successors.
+//! - An edit that does not apply gives an error and changes nothing.
+//! - Iterators work on a snapshot and skip what has been erased since, so edit while you iterate.
+//! - Erased things are set aside, not freed, so an old handle stays harmless.
+//! - Edits check what LLVM needs to stay alive, such as operand types. Rules such as dominance are
+//!   left to [`Module::verify`].
+//!
+//! ```
+//! use pimcc::ir::{Module, Opcode};
+//!
+//! let module = Module::parse(b"define i32 @f(i32 %x) { %y = add i32 %x, 0 ret i32 %y }", "f.ll")?;
+//! for instruction in module.functions().flat_map(|function| function.instructions()) {
+//!     if let (Opcode::Add, [x, zero]) = (instruction.opcode(), &instruction.operands().collect::<Vec<_>>()[..])
+//!         && zero.as_u64() == Some(0)
+//!     {
+//!         instruction.replace_all_uses_with(*x)?;
+//!         instruction.erase()?;
+//!     }
+//! }
+//! assert!(module.to_string().contains("ret i32 %x"));
+//! # anyhow::Ok(())
+//! ```
+
+// Every SAFETY comment here rests on one invariant: nothing that a handle can point to is freed
+// while its module is borrowed. "Live" in those comments means that.
+#![allow(unsafe_code)]
+
+mod attributes;
+mod block;
+mod builder;
+mod call;
+mod compute;
+mod constant;
+mod control;
+mod debug;
+mod erase;
+mod ffi;
+mod function;
+mod global;
+mod instruction;
+mod interop;
+mod kinds;
+mod module;
+mod serialize;
+mod types;
+mod uses;
+mod value;
+
+pub use attributes::Attributes;
+pub use block::Block;
+pub use builder::Builder;
+pub use call::{Call, InlineAsm};
+pub use control::Phi;
+pub use debug::SourceLocation;
+pub use function::Function;
+pub use global::{Global, GlobalVariable};
+pub use instruction::Instruction;
+pub use kinds::{
+    AtomicOrdering, FloatPredicate, IntPredicate, Linkage, Opcode, TailCall, TypeKind, ValueKind,
+};
+pub use module::Module;
+pub use serialize::UseListOrder;
+pub use types::Type;
+pub use uses::Use;
+pub use value::Value;

@@ -1,0 +1,174 @@
+//! The owner of all IR.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_void};
+
+use anyhow::{Result, bail, ensure};
+use inkwell::llvm_sys::LLVMDiagnosticSeverity;
+use inkwell::llvm_sys::analysis::{
+    LLVMVerifierFailureAction, LLVMVerifyFunction, LLVMVerifyModule,
+};
+
+use super::erase::Graveyard;
+use super::ffi::*;
+
+/// What changes on this side while a module is borrowed.
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) last_error: RefCell<Vec<u8>>,
+    pub(super) graveyard: Graveyard,
+    edits: Cell<u64>,
+}
+
+/// An LLVM context, which keeps LLVM's errors instead of exiting on them.
+pub(super) struct Context {
+    pub(super) raw: LLVMContextRef,
+    /// An owned box. LLVM points to it too, and a visible cell would make clippy warn about every
+    /// map whose keys are handles.
+    state: *mut State,
+}
+
+impl Context {
+    pub(super) fn new() -> Self {
+        extern "C" fn keep_error(info: LLVMDiagnosticInfoRef, state: *mut c_void) {
+            // SAFETY: `state` is the box registered below, which outlives the context.
+            unsafe {
+                if LLVMGetDiagInfoSeverity(info) == LLVMDiagnosticSeverity::LLVMDSError {
+                    let message = take_message(LLVMGetDiagInfoDescription(info));
+                    (*state.cast::<State>()).last_error.replace(message);
+                }
+            }
+        }
+        let state = Box::into_raw(Box::<State>::default());
+        // SAFETY: the context is disposed of before the state is freed.
+        unsafe {
+            let raw = LLVMContextCreate();
+            LLVMContextSetDiagnosticHandler(raw, Some(keep_error), state.cast());
+            Self { raw, state }
+        }
+    }
+
+    pub(super) fn state(&self) -> &State {
+        // SAFETY: the box lives until the context is dropped, and is only ever shared.
+        unsafe { &*self.state }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: no handle outlives the module that owns this context, which frees its modules.
+        unsafe {
+            LLVMContextDispose(self.raw);
+            drop(Box::from_raw(self.state));
+        }
+    }
+}
+
+/// One translation unit, with a context of its own. `Display` prints it as text IR.
+pub struct Module {
+    pub(super) raw: LLVMModuleRef,
+    pub(super) context: Context,
+}
+
+impl Module {
+    /// An empty module, with no target.
+    pub fn new(name: &str) -> Self {
+        let context = Context::new();
+        let name = c_string(name.as_bytes());
+        // SAFETY: the context is live, and the name is copied.
+        let raw = unsafe { LLVMModuleCreateWithNameInContext(name.as_ptr(), context.raw) };
+        Self { raw, context }
+    }
+
+    /// A number that rises with every edit, and with every conversion to inkwell.
+    pub fn edit_count(&self) -> u64 {
+        self.context.state().edits.get()
+    }
+
+    /// Counts an edit, and gives the pointer to make it with.
+    pub(super) fn edit(&self) -> LLVMModuleRef {
+        self.context.state().edits.update(|count| count + 1);
+        self.raw
+    }
+
+    pub(super) fn check_owns(&self, owner: &Module) -> Result<()> {
+        ensure!(
+            std::ptr::eq(self, owner),
+            "a value or type of one module was used in another"
+        );
+        Ok(())
+    }
+
+    /// The name that it was created or parsed with.
+    pub fn name(&self) -> Vec<u8> {
+        // SAFETY: the module is live, and the bytes are copied at once.
+        unsafe { counted(|len| LLVMGetModuleIdentifier(self.raw, len)).to_vec() }
+    }
+
+    /// The source file, as it was given to the front end.
+    pub fn source_file_name(&self) -> Vec<u8> {
+        // SAFETY: the module is live, and the bytes are copied at once.
+        unsafe { counted(|len| LLVMGetSourceFileName(self.raw, len)).to_vec() }
+    }
+
+    /// The target triple, or an empty string.
+    pub fn triple(&self) -> String {
+        // SAFETY: the module is live, and the string is copied at once.
+        unsafe {
+            CStr::from_ptr(LLVMGetTarget(self.raw))
+                .to_string_lossy()
+                .into_owned()
+        }
+    }
+
+    /// Sets the target triple.
+    pub fn set_triple(&self, triple: &str) {
+        // SAFETY: the module is live, and the string is copied.
+        unsafe { LLVMSetTarget(self.edit(), c_string(triple.as_bytes()).as_ptr()) }
+    }
+
+    /// The file-scope assembly.
+    pub fn asm(&self) -> Vec<u8> {
+        // SAFETY: the module is live, and the bytes are copied at once.
+        unsafe { counted(|len| LLVMGetModuleInlineAsm(self.raw, len)).to_vec() }
+    }
+
+    /// Adds lines to the end of the file-scope assembly.
+    pub fn append_asm(&self, text: impl AsRef<[u8]>) {
+        let text = text.as_ref();
+        // SAFETY: the module is live, and the bytes are copied.
+        unsafe { LLVMAppendModuleInlineAsm(self.edit(), text.as_ptr().cast(), text.len()) }
+    }
+
+    /// Runs LLVM's verifier. The error has its findings, and names the first broken function.
+    pub fn verify(&self) -> Result<()> {
+        use LLVMVerifierFailureAction::LLVMReturnStatusAction as ReturnStatus;
+        let mut message = std::ptr::null_mut();
+        // SAFETY: the module is live, and the message is ours to free.
+        let (broken, message) = unsafe {
+            let broken = LLVMVerifyModule(self.raw, ReturnStatus, &mut message) != 0;
+            (broken, take_message(message))
+        };
+        if !broken {
+            return Ok(());
+        }
+        let message = String::from_utf8_lossy(&message);
+        let findings = message
+            .lines()
+            .take(SHOWN_FINDING_LINES)
+            .collect::<Vec<_>>()
+            .join("\n");
+        // SAFETY: the function is live and has a body.
+        let is_broken = |raw| unsafe { LLVMVerifyFunction(raw, ReturnStatus) != 0 };
+        match self.definitions().find(|function| is_broken(function.raw)) {
+            Some(function) => bail!(
+                "invalid IR in function `{}`: {findings}",
+                function.display_name()
+            ),
+            None => bail!("invalid IR: {findings}"),
+        }
+    }
+}
+
+/// One mistake in a pass tends to repeat all over a module.
+const SHOWN_FINDING_LINES: usize = 20;
