@@ -47,6 +47,7 @@ impl Module {
             set_option(c"-disable-auto-upgrade-debug-info");
         });
 
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let context = Context::new();
         let c_name = c_string(name.as_bytes());
         let mut raw = ptr::null_mut();
@@ -67,6 +68,8 @@ impl Module {
         };
         if !failed {
             Ok(Self { raw, context })
+        } else if !Self::is_bitcode(bytes) && bytes.contains(&0) {
+            bail!("{name} is neither bitcode nor text IR in UTF-8")
         } else if message.is_empty() {
             bail!(
                 "{name}: invalid bitcode: {}",

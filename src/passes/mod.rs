@@ -26,6 +26,7 @@
 pub mod analysis;
 mod builtin;
 mod context;
+mod llvm;
 mod pass;
 mod pipeline;
 pub mod plugin;
@@ -33,7 +34,9 @@ mod registry;
 mod traits;
 
 pub use context::{Context, FunctionAnalysis, ModuleAnalysis};
+pub(crate) use llvm::llvm_pass_names;
 pub use pass::{ExtensionPoint, Origin, Pass};
 pub use pipeline::{Pipeline, PipelineOptions};
 pub use registry::Registry;
+pub(crate) use registry::suggest;
 pub use traits::{BlockPass, Changed, FunctionPass, LoopPass, ModulePass, RegionPass, SccPass};

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::Context;
 use super::traits::{self, BlockPass, FunctionPass, LoopPass, ModulePass, RegionPass, SccPass};
-use super::{Context, plugin};
+use crate::ir::Module;
 
 /// Where in a compile a pass runs. Both run at `-O0` too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -28,24 +29,28 @@ pub enum Origin {
     Program,
     /// It was loaded from this file.
     Plugin(PathBuf),
+    /// It is one of LLVM's own.
+    Llvm,
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BuiltIn => out.write_str("pimcc"),
+            Self::Llvm => out.write_str("LLVM"),
             Self::Program => out.write_str("this program"),
             Self::Plugin(path) => path.display().fmt(out),
         }
     }
 }
 
-type Runner = dyn Fn(&Context<'_>) -> Result<()> + Send + Sync;
+type Runner<T> = Arc<dyn Fn(&Context<'_>) -> Result<T> + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) enum Body {
-    Local(Arc<Runner>),
-    Plugin(plugin::Entry),
+    Local(Runner<()>),
+    /// It works on a copy in another LLVM, and gives that back, verified, if it changed.
+    Elsewhere(Runner<Option<Module>>),
 }
 
 /// A named pass, ready for a [`Registry`](super::Registry).

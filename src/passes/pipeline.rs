@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, ensure};
 
 use super::pass::Body;
-use super::registry::suggest;
+use super::registry::suggest_or_list;
 use super::{Changed, Context, ExtensionPoint, Origin, Pass, Registry};
 use crate::ir::Module;
 
@@ -63,7 +63,7 @@ impl Pipeline {
             ensure!(
                 name == "all" || running.clone().any(|pass| pass == name),
                 "cannot print after `{name}`, which does not run: {}",
-                suggest(name, running)
+                suggest_or_list(name, running)
             );
         }
         Ok(Self {
@@ -97,7 +97,7 @@ impl Pipeline {
         self.run_passes(self.passes.iter(), module, report)
     }
 
-    pub(crate) fn run_passes<'p>(
+    fn run_passes<'p>(
         &self,
         passes: impl Iterator<Item = &'p Pass>,
         module: &mut Module,
@@ -131,7 +131,7 @@ impl Pipeline {
                     None => module.sweep(),
                 }
                 self.show(&pass.name, elapsed, module)?;
-                // A plugin verifies on its own side, before it writes bitcode.
+                // Plugins and opt verify on their own side, before they write bitcode.
                 if pass.origin == Origin::Program {
                     module
                         .verify()
@@ -144,7 +144,7 @@ impl Pipeline {
     }
 
     /// Prints what the options ask for after a pass.
-    pub(crate) fn show(&self, name: &str, elapsed: Duration, module: &Module) -> io::Result<()> {
+    fn show(&self, name: &str, elapsed: Duration, module: &Module) -> io::Result<()> {
         let mut text = Vec::new();
         if self
             .print_after
@@ -167,10 +167,10 @@ impl Pipeline {
     }
 }
 
-/// Gives the module that replaces this one, if a plugin changed its copy.
+/// Gives the module that replaces this one, if the pass changed a copy.
 fn run_body(pass: &Pass, cx: &Context<'_>) -> Result<Option<Module>> {
     match &pass.body {
         Body::Local(run) => run(cx).map(|()| None),
-        Body::Plugin(entry) => entry.run(cx),
+        Body::Elsewhere(run) => run(cx),
     }
 }

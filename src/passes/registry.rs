@@ -59,7 +59,7 @@ impl Registry {
             .find(|pass| pass.name == name)
             .ok_or_else(|| {
                 let names = self.passes.iter().map(Pass::name);
-                anyhow!("unknown pass `{name}`: {}", suggest(name, names))
+                anyhow!("unknown pass `{name}`: {}", suggest_or_list(name, names))
             })
     }
 
@@ -68,7 +68,8 @@ impl Registry {
         for Pass { name, origin, .. } in &self.passes {
             let is_plain = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
             ensure!(
-                !name.is_empty() && name != "all" && name.chars().all(is_plain),
+                *origin == Origin::Llvm
+                    || (!name.is_empty() && name != "all" && name.chars().all(is_plain)),
                 "{name:?} cannot name a pass: use letters, digits, `-`, `_` and `.`, and not `all`"
             );
             if let Some(first) = origins.insert(name, origin) {
@@ -79,18 +80,27 @@ impl Registry {
     }
 }
 
-/// The closest of `known` as a question, or else all of them.
-pub(crate) fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+/// Asks whether the closest of `known` was meant, if any is close.
+pub(crate) fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
     let name = name.to_lowercase();
-    let scored = known.clone().map(|candidate| {
-        (
-            strsim::normalized_damerau_levenshtein(&name, candidate),
-            candidate,
-        )
-    });
-    match scored.max_by(|left, right| left.0.total_cmp(&right.0)) {
-        Some((similarity, closest)) if similarity >= 0.6 => format!("did you mean `{closest}`?"),
-        Some(_) => format!("the passes are {}", known.collect::<Vec<_>>().join(", ")),
-        None => "there are no passes".to_owned(),
-    }
+    let (_, closest) = known
+        .map(|candidate| {
+            (
+                strsim::normalized_damerau_levenshtein(&name, candidate),
+                candidate,
+            )
+        })
+        .filter(|&(similarity, _)| similarity >= 0.6)
+        .min_by(|left, right| right.0.total_cmp(&left.0))?;
+    Some(format!("did you mean `{closest}`?"))
+}
+
+pub(super) fn suggest_or_list<'a>(
+    name: &str,
+    known: impl Iterator<Item = &'a str> + Clone,
+) -> String {
+    suggest(name, known.clone()).unwrap_or_else(|| match Vec::from_iter(known) {
+        names if names.is_empty() => "there are no passes".to_owned(),
+        names => format!("the passes are {}", names.join(", ")),
+    })
 }

@@ -1,5 +1,6 @@
 //! The `pimtool` command line: one file a command.
 
+mod opt;
 pub mod output_file;
 mod solve;
 mod sweep_plot;
@@ -16,6 +17,8 @@ use clap::{CommandFactory, Parser};
 enum Command {
     /// Choose the regions to offload, from a CPU and a PIM simulation
     Solve(Box<solve::Args>),
+    /// Run passes on a file of LLVM IR
+    Opt(opt::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -24,6 +27,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Solve(args) => args.run(),
+            Self::Opt(args) => args.run(),
             Self::Completions { shell } => print_completions(shell),
         }
     }

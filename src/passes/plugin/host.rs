@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
@@ -14,7 +15,7 @@ use crate::toolchain::LLVM_MAJOR;
 
 /// One pass of a loaded plugin.
 #[derive(Clone, Copy)]
-pub(in crate::passes) struct Entry {
+struct Entry {
     run: abi::Run,
     index: usize,
 }
@@ -55,10 +56,11 @@ pub(in crate::passes) fn load(path: &Path) -> Result<Vec<Pass>> {
             let info = &*plugin.passes.add(index);
             (info.name.get(), info.description.get(), info.flags)
         };
-        let body = Body::Plugin(Entry {
+        let entry = Entry {
             run: plugin.run,
             index,
-        });
+        };
+        let body = Body::Elsewhere(Arc::new(move |cx| entry.run(cx)));
         Pass {
             description: String::from_utf8_lossy(description).into_owned(),
             point: if flags & abi::EARLY == 0 {
@@ -83,7 +85,7 @@ unsafe extern "C" fn keep_reply(replies: *mut c_void, kind: u32, content: Bytes)
 
 impl Entry {
     /// Runs the pass on a copy of the module, and gives that copy if it changed.
-    pub(in crate::passes) fn run(self, cx: &Context<'_>) -> Result<Option<Module>> {
+    fn run(self, cx: &Context<'_>) -> Result<Option<Module>> {
         let (name, bitcode) = (
             cx.module().name(),
             cx.module().to_bitcode(UseListOrder::Keep),

@@ -12,7 +12,7 @@ mod host;
 
 #[doc(hidden)]
 pub use export::Exported;
-pub(super) use host::{Entry, load};
+pub(super) use host::load;
 
 /// Makes this `cdylib` a plugin with the given [`Pass`](crate::passes::Pass)es.
 ///
