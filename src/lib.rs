@@ -9,5 +9,6 @@ pub mod prelude;
 pub mod solver;
 pub mod tool;
 pub mod toolchain;
+pub mod trace;
 
 pub use inkwell;

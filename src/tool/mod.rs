@@ -5,6 +5,7 @@ pub mod output_file;
 mod solve;
 mod sweep_plot;
 pub mod table;
+mod trace;
 
 use std::io;
 use std::process::ExitCode;
@@ -19,6 +20,8 @@ enum Command {
     Solve(Box<solve::Args>),
     /// Run passes on a file of LLVM IR
     Opt(opt::Args),
+    /// Run a marked program natively, and check its markers as the simulator would
+    Trace(trace::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -28,6 +31,7 @@ impl Command {
         match self {
             Self::Solve(args) => args.run(),
             Self::Opt(args) => args.run(),
+            Self::Trace(args) => args.run(),
             Self::Completions { shell } => print_completions(shell),
         }
     }

@@ -77,12 +77,12 @@ struct SweepOptions {
     /// Vary one cost, and list the values at which the optimum changes
     #[arg(long, value_enum, value_name = "COST", num_args = 0..=1, default_missing_value = "switch")]
     sweep: Option<CostKind>,
-    /// The lowest value
-    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = 1.0, requires = "sweep")]
-    from: f64,
-    /// The highest value
-    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = 1e6, requires = "sweep")]
-    to: f64,
+    /// The lowest value [default: a tenth of the cost in use]
+    #[arg(long, value_name = "NS", value_parser = parse_cost, requires = "sweep")]
+    from: Option<f64>,
+    /// The highest value [default: 100 times the cost in use]
+    #[arg(long, value_name = "NS", value_parser = parse_cost, requires = "sweep")]
+    to: Option<f64>,
     /// Solve at most N times [default: 1000, fewer for large profiles]
     #[arg(long, value_name = "N", requires = "sweep")]
     max_solves: Option<usize>,
@@ -111,6 +111,20 @@ impl CostOptions {
     }
 }
 
+impl SweepOptions {
+    fn range(&self, costs: &Costs) -> Result<[f64; 2]> {
+        let in_use = self.sweep.map_or(0.0, |kind| costs.get(kind));
+        let from = self
+            .from
+            .unwrap_or(in_use.min(self.to.unwrap_or(in_use)) / 10.0);
+        let to = self
+            .to
+            .unwrap_or((100.0 * in_use.max(from).max(1.0)).min(MAX_COST_NS));
+        ensure!(from < to, "--from ({from}) must be less than --to ({to})");
+        Ok([from, to])
+    }
+}
+
 /// One way to place the regions, and what it costs.
 struct Strategy {
     name: &'static str,
@@ -125,12 +139,12 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let SweepOptions {
             sweep,
-            from,
-            to,
             max_solves,
             plot,
+            ..
         } = &self.sweep;
-        ensure!(from < to, "--from ({from}) must be less than --to ({to})");
+        let costs = self.costs.costs();
+        let range = self.sweep.range(&costs)?;
         ensure!(
             sweep.is_none() || self.mode == Mode::Reuse,
             "the mpki rule ignores the costs, so --sweep has nothing to show"
@@ -150,7 +164,6 @@ impl Args {
         for warning in &model.warnings {
             eprintln!("pimtool: warning: {warning}");
         }
-        let costs = self.costs.costs();
         let (others, chosen) = strategies(&model, &costs, self.mode);
         if let Some(mut output) = output {
             write_decisions(&mut output, &model, &others, &chosen)?;
@@ -164,7 +177,7 @@ impl Args {
         let sweep = model.sweep(
             &costs,
             kind,
-            [*from, *to],
+            range,
             max_solves.unwrap_or_else(|| affordable_solves(&model)),
         );
         if sweep.uncertainty > 0.0 {

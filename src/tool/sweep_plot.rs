@@ -137,7 +137,7 @@ fn time_panel(out: &mut impl Write, model: &Model, sweep: &Sweep, x: &Axis) -> i
     };
     frame(out, x, &y, &format!("Estimated run time ({unit})"))?;
 
-    let mut legend = vec![(OPTIMUM, "Optimum (dots: it changes)".to_owned())];
+    let mut legend = vec![(OPTIMUM, "Optimum (● change)".to_owned())];
     for (style, name, time) in [
         (CPU_ONLY, "CPU only", cpu_only),
         (PIM_ONLY, "PIM only", pim_only),
@@ -158,7 +158,7 @@ fn time_panel(out: &mut impl Write, model: &Model, sweep: &Sweep, x: &Axis) -> i
             ),
         ));
     }
-    for (left, (style, text)) in [LEFT, LEFT + 230.0, LEFT + 470.0].into_iter().zip(legend) {
+    for (left, (style, text)) in [LEFT, LEFT + 190.0, LEFT + 465.0].into_iter().zip(legend) {
         line(out, style, [[left, 52.0], [left + 24.0, 52.0]])?;
         label(out, [left + 30.0, 56.0], "start", &text)?;
     }
@@ -188,7 +188,7 @@ fn time_panel(out: &mut impl Write, model: &Model, sweep: &Sweep, x: &Axis) -> i
         let [cx, cy] = point(interval, interval.from_ns);
         writeln!(
             out,
-            r##"<circle cx="{cx:.1}" cy="{cy:.1}" r="3.5" fill="#0072b2" stroke="#fff"><title>From {}: {} on PIM</title></circle>"##,
+            r##"<circle cx="{cx:.1}" cy="{cy:.1}" r="3.5" fill="#0072b2"><title>From {}: {} on PIM</title></circle>"##,
             duration(interval.from_ns),
             interval.offloaded()
         )?;

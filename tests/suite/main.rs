@@ -5,3 +5,4 @@ mod support;
 mod completions;
 mod decision_file;
 mod solve;
+mod trace;
