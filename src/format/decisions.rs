@@ -261,6 +261,11 @@ fn parse_side(cell: &str) -> Result<Side> {
 }
 
 fn parse_id(cell: &str) -> Result<u64> {
+    // A number this short survives being stored as a float.
+    let cell = cell
+        .strip_suffix(".0")
+        .filter(|digits| digits.len() <= 15)
+        .unwrap_or(cell);
     let id = match cell.strip_prefix("0x") {
         Some(hex) => u64::from_str_radix(hex, 16).ok(),
         // Copied from a profile, where ids are hex: reading it as decimal would name another region.

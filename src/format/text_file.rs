@@ -26,7 +26,7 @@ pub(super) fn for_each_line<'a>(
         .flat_map(|line| line.trim_end_matches('\r').split('\r'));
     for (number, line) in (1..).zip(lines) {
         let content = line.trim_start_matches(|c| is_separator(c) || c == '=');
-        if !content.is_empty() && !content.starts_with('#') {
+        if !content.is_empty() && !is_comment(content) {
             visit(number, line).with_context(|| format!("line {number}"))?;
         }
     }
@@ -47,6 +47,14 @@ pub(super) fn whole_number(word: &str, what: &str) -> Result<u64> {
 /// The start of some input, made fit for a message.
 pub(super) fn quoted(text: &str) -> String {
     format!("{:?}", text.trim().chars().take(60).collect::<String>())
+}
+
+/// A row that starts with a spreadsheet's error value, such as `#REF!`, is still a row.
+fn is_comment(line: &str) -> bool {
+    let is_error_value = |word: &str| {
+        word == "#N/A" || word.ends_with(['!', '?']) && !word.contains(char::is_lowercase)
+    };
+    line.starts_with('#') && !words(line).next().is_some_and(is_error_value)
 }
 
 fn is_separator(c: char) -> bool {

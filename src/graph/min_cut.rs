@@ -1,4 +1,4 @@
-//! Minimum s-t cut, by highest-label push-relabel.
+//! Minimum s-t cut, by push-relabel, in waves that run from the highest node down.
 //!
 //! Augmenting paths take quadratic time on long chains, which is the shape of straight-line code.
 
@@ -69,9 +69,11 @@ struct Preflow {
     place_in_level: Vec<usize>,
     /// The nodes of each height that have excess.
     active: Vec<Vec<usize>>,
-    /// No node above this height is active.
-    highest: usize,
-    /// Arcs scanned since heights were last exact.
+    /// The height that the current wave has come down to. Nodes above it wait for the next.
+    wave: usize,
+    /// The height at which the next wave starts, if any node waits for it.
+    next_wave: Option<usize>,
+    /// Steps taken since heights were last exact.
     work: usize,
 }
 
@@ -111,7 +113,8 @@ impl Preflow {
             levels: Vec::new(),
             place_in_level: vec![0; nodes],
             active: vec![Vec::new(); nodes + 1],
-            highest: 0,
+            wave: 0,
+            next_wave: None,
             work: 0,
         }
     }
@@ -122,7 +125,7 @@ impl Preflow {
         self.levels.clear();
         self.active.iter_mut().for_each(Vec::clear);
         self.next_arc.copy_from_slice(&self.first_arc);
-        self.work = 0;
+        (self.work, self.wave, self.next_wave) = (0, 0, None);
         let mut queue: Vec<usize> = (0..self.excess.len())
             .filter(|&node| self.excess[node] < 0)
             .collect();
@@ -154,15 +157,19 @@ impl Preflow {
 
     fn activate(&mut self, node: usize) {
         self.active[self.height[node]].push(node);
-        self.highest = self.highest.max(self.height[node]);
+        if self.height[node] > self.wave {
+            self.next_wave = self.next_wave.max(Some(self.height[node]));
+        }
     }
 
     fn next_active(&mut self) -> Option<usize> {
         loop {
-            if let Some(node) = self.active[self.highest].pop() {
-                return Some(node);
+            self.work += 1;
+            match self.active[self.wave].pop() {
+                Some(node) if self.height[node] == CUT_OFF => {}
+                Some(node) => return Some(node),
+                None => self.wave = self.wave.checked_sub(1).or_else(|| self.next_wave.take())?,
             }
-            self.highest = self.highest.checked_sub(1)?;
         }
     }
 
@@ -188,7 +195,7 @@ impl Preflow {
         self.relabel(node);
     }
 
-    /// Lifts the highest active node, which has nowhere to push.
+    /// Lifts an active node that has nowhere to push.
     fn relabel(&mut self, node: usize) {
         let height = self.height[node];
         let level = &mut self.levels[height];

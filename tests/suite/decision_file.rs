@@ -54,6 +54,7 @@ fn edited_files_read_like_clean_ones() {
         r"sed '1,3d; 4s/^/\xef\xbb\xbf/'",
         "iconv -t UTF-16",
         "sed G",
+        "sed '5s/0/#N\\/A/; 6s/1/#REF!/; 7s/$/.0/'",
         "head -c -1",
         "tr A-Z a-z",
         "sed 's/ P / PIM /; 5i # a comment' ",
