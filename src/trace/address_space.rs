@@ -1,163 +1,24 @@
 //! The traps and stubs planted in one process's memory.
 
-use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use libc::{MAP_ANONYMOUS, MAP_FIXED_NOREPLACE, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE};
 
 use super::buffers::{self, Buffers};
-use super::markers::{MARKER, MarkedFile, Marker};
+use super::images::{Image, Images};
+use super::mapping::Mapping;
+use super::markers::{MARKER, Marker};
 use super::remote::{Remote, SYSCALL_INSTRUCTION};
 use super::stub::{STUB_LENGTH, Stub, TRAP};
-use super::system::Tid;
-use crate::format::symbol::demangle;
 
 const PAGE: u64 = 4096;
 /// Half of what a jump spans, which leaves the other half for the size of the code and its stubs.
 const REACH: u64 = 1 << 30;
 const LOWEST_ADDRESS: u64 = 1 << 16;
 const CODE_SEGMENT_64_BIT: u64 = 0x33;
-
-/// A file that some process has run. Its markers are the sites from `first_site` on.
-struct Image {
-    path: PathBuf,
-    file: MarkedFile,
-    first_site: u32,
-}
-
-/// Every file seen so far. It gives each marker one number, whichever process runs it.
-#[derive(Default)]
-pub struct Images {
-    by_identity: HashMap<[u64; 5], Rc<Image>>,
-    sites: u32,
-    /// Files with code that could not be read.
-    pub unreadable: Vec<PathBuf>,
-}
-
-impl Images {
-    /// Where a marker is, for people.
-    pub fn describe(&self, site: u32) -> String {
-        let mut images = self.by_identity.values();
-        let found = images.find_map(|image| {
-            Some((
-                image,
-                image
-                    .file
-                    .markers
-                    .get(site.checked_sub(image.first_site)? as usize)?,
-            ))
-        });
-        let Some((image, marker)) = found else {
-            return "an unknown place".into();
-        };
-        let function = image
-            .file
-            .function_at(marker.address)
-            .map_or("a function without a symbol".into(), demangle);
-        format!(
-            "{function} at {:#x} of {}",
-            marker.address,
-            image.path.display()
-        )
-    }
-
-    fn load(&mut self, tid: Tid, mapping: &Mapping) -> Option<Rc<Image>> {
-        let Ok((metadata, file)) = mapping
-            .open(tid)
-            .and_then(|file| Ok((file.metadata()?, file)))
-        else {
-            if !self.unreadable.contains(&mapping.path) {
-                self.unreadable.push(mapping.path.clone());
-            }
-            return None;
-        };
-        let identity = [
-            metadata.dev(),
-            metadata.ino(),
-            metadata.len(),
-            metadata.ctime() as u64,
-            metadata.ctime_nsec() as u64,
-        ];
-        let image = self.by_identity.entry(identity).or_insert_with(|| {
-            let image = Image {
-                path: mapping.path.clone(),
-                file: MarkedFile::scan(&file),
-                first_site: self.sites,
-            };
-            self.sites += image.file.markers.len() as u32;
-            Rc::new(image)
-        });
-        Some(image.clone())
-    }
-}
-
-/// One line of /proc/PID/maps.
-#[derive(Clone)]
-struct Mapping {
-    range: Range<u64>,
-    offset: u64,
-    inode: u64,
-    /// Private, so that planting cannot reach the file.
-    is_private_code: bool,
-    path: PathBuf,
-}
-
-impl Mapping {
-    fn all(tid: Tid) -> io::Result<Vec<Self>> {
-        Ok(fs::read(format!("/proc/{}/maps", tid.0))?
-            .split(|&byte| byte == b'\n')
-            .filter_map(Self::parse)
-            .collect())
-    }
-
-    fn parse(line: &[u8]) -> Option<Self> {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let mut text = || str::from_utf8(fields.next()?).ok();
-        let (range, access, offset, _device, inode) = (text()?, text()?, text()?, text()?, text()?);
-        let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let (start, end) = range.split_once('-')?;
-        Some(Self {
-            range: hex(start)?..hex(end)?,
-            offset: hex(offset)?,
-            inode: inode.parse().ok()?,
-            is_private_code: access.ends_with("xp"),
-            path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
-        })
-    }
-
-    fn open(&self, Tid(tid): Tid) -> io::Result<File> {
-        // The links work for deleted files too, but only root may follow those in map_files.
-        let program = format!("/proc/{tid}/exe");
-        if fs::read_link(&program)? == self.path {
-            return File::open(program);
-        }
-        File::open(format!(
-            "/proc/{tid}/map_files/{:x}-{:x}",
-            self.range.start, self.range.end
-        ))
-        .or_else(|_| File::open(&self.path))
-    }
-
-    /// What to add to an offset in the file to get its address.
-    fn bias(&self) -> u64 {
-        self.range.start.wrapping_sub(self.offset)
-    }
-
-    /// Whether both are of one load of one file. `mprotect` may have split or joined them since.
-    fn continues(&self, other: &Self) -> bool {
-        (self.inode, self.bias()) == (other.inode, other.bias())
-            && self.range.start < other.range.end
-            && other.range.start < self.range.end
-    }
-}
 
 /// A mapping whose markers have been planted.
 #[derive(Clone)]

@@ -6,6 +6,8 @@
 mod address_space;
 mod buffers;
 mod check;
+mod images;
+mod mapping;
 mod markers;
 mod remote;
 mod stub;

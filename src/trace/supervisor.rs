@@ -12,9 +12,10 @@ use anyhow::{Context, Result};
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGSTOP, SIGTERM, SIGTRAP, c_int};
 use signal_hook::iterator::Signals;
 
-use super::address_space::{AddressSpace, Images, Trap};
+use super::address_space::{AddressSpace, Trap};
 use super::buffers::{Buffer, Buffers, ENTRIES, MAX_THREADS};
 use super::check::{Check, Event, Report, ThreadStack};
+use super::images::Images;
 use super::remote::{Remote, Stops};
 use super::stub::pass_marker;
 use super::system::{self, Registers, Stop, Tid};
