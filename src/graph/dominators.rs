@@ -161,8 +161,9 @@ fn immediate_dominators<'g>(
         semi: (0..nodes.len()).collect(),
         path: Vec::new(),
     };
-    for root in roots.iter().filter_map(|&root| number[root]) {
-        forest.semi[root] = 0;
+    let mut is_root = vec![false; number.len()];
+    for &root in roots {
+        is_root[root] = true;
     }
 
     // The nodes that wait on one semidominator form a linked list.
@@ -170,6 +171,9 @@ fn immediate_dominators<'g>(
     let mut next_waiting = vec![None; nodes.len()];
     let mut dominator = vec![0; nodes.len()];
     for current in (1..nodes.len()).rev() {
+        if is_root[nodes[current]] {
+            forest.semi[current] = 0;
+        }
         for from in previous(nodes[current])
             .iter()
             .filter_map(|&node| number[node])

@@ -60,7 +60,7 @@ impl RegionTree {
                         });
                     }
                 }
-                if !dominators.dominates(entry, exit) {
+                if !dominators.dominates(entry, exit) || borders.escapes_before(entry, exit) {
                     break;
                 }
                 node = exit;
@@ -147,8 +147,10 @@ impl RegionTree {
     }
 }
 
+type Spans = [Range<usize>; 2];
+
 /// What `entry` dominates, less what `exit` dominates, as positions in preorder.
-fn spans(dominators: &DominatorTree, entry: usize, exit: Option<usize>) -> [Range<usize>; 2] {
+fn spans(dominators: &DominatorTree, entry: usize, exit: Option<usize>) -> Spans {
     let all = dominators.span(entry);
     match exit
         .filter(|&exit| dominators.dominates(entry, exit))
@@ -159,13 +161,16 @@ fn spans(dominators: &DominatorTree, entry: usize, exit: Option<usize>) -> [Rang
     }
 }
 
-/// Counts the edges that cross the border of a would-be region, without walking it.
+/// Counts the edges that cross the border of a would-be region, without walking it. Summed over a
+/// set of nodes, edges out less edges in is what leaves the set less what enters it.
 struct Borders<'a> {
     dominators: &'a DominatorTree,
     /// For each node, the preorder positions of its reachable predecessors, sorted.
     sources: Adjacency,
     /// Running sums, in preorder, of each node's edges out less its edges in.
     surplus: Vec<isize>,
+    /// The same, with each edge weighing as much as its target is deep.
+    weighted_surplus: Vec<isize>,
 }
 
 impl<'a> Borders<'a> {
@@ -174,25 +179,32 @@ impl<'a> Borders<'a> {
             graph.successors(from).iter().map(move |&to| (to, position))
         });
         let sources = Adjacency::new(graph.len(), edges);
-        let mut surplus = vec![0];
-        for (position, &node) in dominators.preorder().iter().enumerate() {
-            surplus.push(
-                surplus[position] + graph.successors(node).len() as isize
-                    - sources.of(node).len() as isize,
-            );
-        }
+        let running_sums = |weight: &dyn Fn(usize) -> usize| {
+            let mut sums = vec![0];
+            for (position, &node) in dominators.preorder().iter().enumerate() {
+                let out: usize = graph.successors(node).iter().map(|&to| weight(to)).sum();
+                sums.push(
+                    sums[position] + out as isize
+                        - (sources.of(node).len() * weight(node)) as isize,
+                );
+            }
+            sums
+        };
+        let surplus = running_sums(&|_| 1);
+        let weighted_surplus = running_sums(&|node| dominators.depth(node));
         Self {
             dominators,
             sources,
             surplus,
+            weighted_surplus,
         }
     }
 
-    fn edges_from(&self, spans: &[Range<usize>; 2], to: usize) -> usize {
+    fn edges_from(&self, spans: &Spans, to: usize) -> isize {
         let before = |position| {
             self.sources
                 .of(to)
-                .partition_point(|&source| source < position)
+                .partition_point(|&source| source < position) as isize
         };
         spans
             .iter()
@@ -200,13 +212,38 @@ impl<'a> Borders<'a> {
             .sum()
     }
 
+    fn edges_entering(&self, spans: &Spans, entry: usize) -> isize {
+        self.sources.of(entry).len() as isize - self.edges_from(spans, entry)
+    }
+
+    /// Whether edges enter only at `entry`, and leave only for `exit`.
+    ///
+    /// Stray edges in and out could cancel in the plain count. They cannot also cancel in the
+    /// weighted one: those going in end deeper than `entry`, and those going out do not.
     fn is_region(&self, entry: usize, exit: usize) -> bool {
         let spans = spans(self.dominators, entry, Some(exit));
-        let surplus: isize = spans
-            .iter()
-            .map(|span| self.surplus[span.end] - self.surplus[span.start])
-            .sum();
-        let entering = self.sources.of(entry).len() - self.edges_from(&spans, entry);
-        surplus == self.edges_from(&spans, exit) as isize - entering as isize
+        let (entering, leaving) = (
+            self.edges_entering(&spans, entry),
+            self.edges_from(&spans, exit),
+        );
+        let depth = |node| self.dominators.depth(node) as isize;
+        sum(&self.surplus, &spans) == leaving - entering
+            && sum(&self.weighted_surplus, &spans)
+                == leaving * depth(exit) - entering * depth(entry)
     }
+
+    /// Whether some edge surely leaves what `entry` dominates without passing `exit`, which rules
+    /// out all later exits too.
+    fn escapes_before(&self, entry: usize, exit: usize) -> bool {
+        let [all, after] = [entry, exit].map(|top| spans(self.dominators, top, None));
+        let leaving = |spans, top| sum(&self.surplus, spans) + self.edges_entering(spans, top);
+        leaving(&after, exit) - self.edges_from(&after, entry) < leaving(&all, entry)
+    }
+}
+
+fn sum(running_sums: &[isize], spans: &Spans) -> isize {
+    spans
+        .iter()
+        .map(|span| running_sums[span.end] - running_sums[span.start])
+        .sum()
 }

@@ -2,7 +2,11 @@
 
 mod support;
 
+mod analyses;
 mod completions;
 mod decision_file;
+mod ir;
+mod opt;
+mod pipeline;
 mod solve;
 mod trace;

@@ -1,0 +1,492 @@
+//! Views and edits of IR.
+
+use std::collections::{BTreeMap, HashSet};
+
+use pimcc::ir::{TailCall, UseListOrder};
+use pimcc::prelude::*;
+
+use crate::support::Sandbox;
+
+const COMPILE: &str = r#"clang++ -std=c++20 -g -emit-llvm -c "$PROGRAMS/passes/awkward.cpp""#;
+
+fn parse(text: &str) -> Module {
+    let module = Module::parse(text.as_bytes(), "test.ll").unwrap();
+    module.verify().unwrap();
+    module
+}
+
+fn named<'m>(module: &'m Module, name: &str) -> Instruction<'m> {
+    module
+        .functions()
+        .flat_map(Function::instructions)
+        .find(|found| found.has_name(name))
+        .unwrap()
+}
+
+#[track_caller]
+fn refused<T: std::fmt::Debug>(result: Result<T>, reason: &str) {
+    let message = format!("{:#}", result.unwrap_err());
+    assert!(message.contains(reason), "{message}");
+}
+
+/// Asks every question of a value and of the constants in it, whether or not it applies.
+fn ask_everything<'m>(value: Value<'m>, seen: &mut HashSet<Value<'m>>) {
+    if !seen.insert(value) {
+        return;
+    }
+    let ty = value.ty();
+    let _ = (
+        ty.int_width(),
+        ty.element_count(),
+        ty.elements().count(),
+        ty.is_packed(),
+        ty.to_inkwell(),
+    );
+    let _ = (
+        value.name(),
+        value.constant_words(),
+        value.constant_data(),
+        value.constant_opcode(),
+    );
+    let _ = (
+        value.gep_source_type(),
+        value.as_f64(),
+        value.addressed_block(),
+        value.to_inkwell(),
+    );
+    let _ = value
+        .as_global()
+        .map(|global| (global.linkage(), global.section(), global.aliasee()));
+    for found in value.uses() {
+        assert_eq!(found.user.operand(found.index), Some(value));
+    }
+    if let Some(it) = value.as_instruction() {
+        let _ = (
+            it.alignment(),
+            it.ordering(),
+            it.is_volatile(),
+            it.shuffle_mask(),
+            it.indices(),
+            it.condition(),
+        );
+        let _ = (
+            it.int_predicate(),
+            it.float_predicate(),
+            it.allocated_count(),
+            it.atomic_operation(),
+        );
+        let _ = (
+            it.inlined_locations().count(),
+            it.switch_cases().count(),
+            it.accessed_address(),
+        );
+        let _ = it.as_call().map(|call| {
+            (
+                call.arguments().count(),
+                call.inline_asm(),
+                call.tail_call(),
+            )
+        });
+        assert!(
+            it.successors()
+                .all(|next| next.predecessors().any(|from| from == it.block()))
+        );
+    }
+    for operand in value
+        .operands()
+        .filter(|operand| operand.as_instruction().is_none())
+    {
+        ask_everything(operand, seen);
+    }
+}
+
+#[test]
+fn views_cover_what_clang_and_rustc_emit() {
+    let sandbox = Sandbox::new();
+    sandbox.write("words.rs", "fn main() { let mut words: Vec<_> = std::env::args().collect(); words.sort(); println!(\"{words:?}\"); }");
+    sandbox.sh(&format!(
+        "{COMPILE} -O2 -o late.bc; {COMPILE} -O2 -Xclang -disable-llvm-passes -o early.bc
+         (cd \"$ROOT\" && rustc -O -g --emit=llvm-bc -o \"$OLDPWD/rust.bc\" \"$OLDPWD/words.rs\")"
+    ));
+    for file in ["late.bc", "early.bc", "rust.bc"] {
+        let module = Module::parse(&sandbox.read(file), file).unwrap();
+        let mut seen = HashSet::new();
+        let mut ours = BTreeMap::<_, usize>::new();
+        for instruction in module.functions().flat_map(Function::instructions) {
+            ask_everything(instruction.into(), &mut seen);
+            *ours
+                .entry(instruction.opcode().name().replace('_', ""))
+                .or_default() += 1;
+        }
+        let text = sandbox.sh(&format!("llvm-dis {file} -o -"));
+        let mut theirs = BTreeMap::new();
+        for line in text
+            .lines()
+            .filter_map(|line| line.strip_prefix("  "))
+            .filter(|line| !line.starts_with([' ', ']']))
+        {
+            let line = if line.starts_with('%') {
+                line.split_once(" = ").unwrap().1
+            } else {
+                line
+            };
+            let opcode = line
+                .split([' ', ','])
+                .find(|word| !word.ends_with("tail"))
+                .unwrap();
+            *theirs.entry(opcode.to_owned()).or_default() += 1;
+        }
+        assert_eq!(ours, theirs, "{file}");
+    }
+}
+
+#[test]
+fn splitting_every_edge_and_block_keeps_the_program_and_its_debug_records() -> Result<()> {
+    let sandbox = Sandbox::new();
+    let expected = sandbox.sh(&format!(
+        "{COMPILE} -O2; clang++ awkward.bc -o plain; ./plain"
+    ));
+    let module = Module::parse(&sandbox.read("awkward.bc"), "awkward.bc")?;
+    // Each debug record, with the opcode of the instruction that it comes before.
+    let records = |module: &Module| {
+        let text = module.to_string();
+        let lines = Vec::from_iter(text.lines().map(str::trim));
+        let record = |pair: &[&str]| {
+            pair[0]
+                .starts_with("#dbg_")
+                .then(|| pair[1].starts_with("br label"))
+        };
+        Vec::from_iter(lines.windows(2).filter_map(record))
+    };
+    let before = records(&module);
+    let mut split = HashSet::new();
+    for block in Vec::from_iter(module.functions().flat_map(Function::blocks)) {
+        let terminator = block.terminator().unwrap();
+        for (index, target) in terminator.successors().enumerate() {
+            let can_split = !target.is_exception_pad() && terminator.opcode() != Opcode::IndirectBr;
+            assert_eq!(block.split_edge(index).is_ok(), can_split);
+            split.extend(can_split.then_some(terminator.opcode()));
+        }
+        let first = block.first_insertion_point().unwrap();
+        assert_eq!(first.split_block_before("tail")?, terminator.block());
+    }
+    assert_eq!(
+        split,
+        [Opcode::Br, Opcode::Switch, Opcode::Invoke, Opcode::CallBr].into()
+    );
+    module.verify()?;
+    assert!(before.len() > 10 && before == records(&module));
+    sandbox.write("split.bc", module.to_bitcode(UseListOrder::Drop));
+    assert_eq!(sandbox.sh("clang++ split.bc -o split; ./split"), expected);
+    Ok(())
+}
+
+#[test]
+fn bitcode_keeps_use_list_order_only_on_request() -> Result<()> {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!("{COMPILE} -O2 -Xclang -emit-llvm-uselists"));
+    let module = Module::parse(&sandbox.read("awkward.bc"), "awkward.bc")?;
+    let orders = |file: &str| {
+        sandbox.sh(&format!(
+            "llvm-dis -preserve-ll-uselistorder {file} -o - | grep -a uselistorder || true"
+        ))
+    };
+    for order in [UseListOrder::Keep, UseListOrder::Drop, UseListOrder::Keep] {
+        sandbox.write("copy.bc", module.to_bitcode(order));
+        assert_eq!(
+            orders("copy.bc") == orders("awkward.bc"),
+            order == UseListOrder::Keep
+        );
+    }
+    Ok(())
+}
+
+const DIAMOND: &str = "
+    @table = global [1 x ptr] [ptr @old]
+    define internal i32 @old(i32 %x) { %again = call i32 @old(i32 %x) ret i32 %again }
+    define internal i32 @new(i32 %x) { ret i32 %x }
+    define i32 @f(i32 %x, i1 %c) {
+    entry:
+      %a = add i32 %x, 1
+      %b = mul i32 %a, %a
+      %call = tail call i32 @old(i32 %b)
+      br i1 %c, label %left, label %join
+    left:
+      %l = sub i32 %a, 2
+      br label %join
+    join:
+      %p = phi i32 [ %a, %entry ], [ %l, %left ]
+      ret i32 %p
+    }";
+
+#[test]
+fn uses_are_replaced_everywhere_outside_a_block_or_by_choice() -> Result<()> {
+    let module = parse(DIAMOND);
+    let [a, b, l, p] = ["a", "b", "l", "p"].map(|name| named(&module, name));
+    let (seven, nine) = (module.const_int(32, 7), module.const_int(32, 9));
+    assert_eq!(a.replace_uses_outside_block(seven, a.block())?, 2);
+    assert_eq!(
+        (l.operand(0), p.as_phi().unwrap().incoming_from(a.block())),
+        (Some(seven), Some(seven))
+    );
+    assert_eq!(a.replace_uses_if(nine, |found| found.index == 1)?, 1);
+    assert_eq!(b.to_string(), "%b = mul i32 %a, 9");
+    refused(
+        a.replace_all_uses_with(module.const_int(8, 1)),
+        "type i32 with one of type i8",
+    );
+    a.replace_all_uses_with(seven)?;
+    assert!(!a.is_used());
+    module.verify()
+}
+
+#[test]
+fn handles_stay_harmless_after_an_erase() -> Result<()> {
+    let mut module = parse(DIAMOND);
+    let [a, b, l, p, call] = ["a", "b", "l", "p", "call"].map(|name| named(&module, name));
+    let (entry, left, function) = (a.block(), l.block(), a.function());
+    refused(b.erase(), "still uses it");
+    refused(left.erase(), "still jumps to");
+
+    let mut visited = Vec::new();
+    for instruction in entry.instructions() {
+        if instruction == a {
+            call.erase()?;
+            b.erase()?;
+        }
+        visited.push(instruction.opcode());
+    }
+    assert_eq!(visited, [Opcode::Add, Opcode::Br]);
+
+    Builder::at_end(entry)
+        .br(p.block())?
+        .previous()
+        .unwrap()
+        .erase()?;
+    left.erase()?;
+    assert_eq!(Vec::from_iter(a.users()), [p.into()]);
+    assert_eq!(function.blocks().count(), 2);
+    for erased in [b, l, call] {
+        assert!(erased.is_erased());
+        ask_everything(erased.into(), &mut HashSet::new());
+        assert!(!erased.to_string().is_empty());
+        refused(erased.erase(), "erased");
+        refused(p.set_operand(0, erased), "erased");
+        refused(Builder::before(erased).unreachable(), "erased");
+    }
+
+    let (old, new) = (
+        module.function("old").unwrap(),
+        module.function("new").unwrap(),
+    );
+    let table = module
+        .global_variable("table")
+        .unwrap()
+        .initializer()
+        .unwrap();
+    refused(old.erase(), "still used");
+    old.replace_all_uses_with(new)?;
+    old.erase()?;
+    assert_eq!(
+        (
+            table.operand_count(),
+            module.function("old"),
+            module.functions().count()
+        ),
+        (1, None, 2)
+    );
+    refused(old.append_block("late"), "erased");
+    module.verify()?;
+    module.sweep();
+    let text = module.to_string();
+    assert!(
+        text.contains("[ptr @new]") && !text.contains("declare"),
+        "{text}"
+    );
+    module.verify()
+}
+
+#[test]
+fn instructions_and_blocks_move_and_clone() -> Result<()> {
+    let module = parse(DIAMOND);
+    let [b, l, p] = ["b", "l", "p"].map(|name| named(&module, name));
+    let left = l.block();
+    l.move_after(b)?;
+    l.move_before(l)?;
+    l.move_after(l)?;
+    assert_eq!((b.next(), l.display_name()), (Some(l), "l".to_owned()));
+    let copy = Builder::at_start(p.block()).clone_instruction(b)?;
+    assert_eq!((p.next(), copy.opcode()), (Some(copy), Opcode::Mul));
+    left.move_after(p.block())?;
+    assert_eq!(p.function().blocks().next_back(), Some(left));
+    module.verify()?;
+    b.move_after(copy)?;
+    refused(
+        module.verify(),
+        "in function `f`: Instruction does not dominate all uses",
+    );
+    Ok(())
+}
+
+#[test]
+fn the_builder_refuses_what_would_crash_llvm() {
+    let (module, other) = (parse(DIAMOND), parse(DIAMOND));
+    let a = named(&module, "a");
+    let (builder, int, byte) = (
+        Builder::before(a),
+        module.int_type(32),
+        module.const_int(8, 1),
+    );
+    let pair = module.struct_type(&[int, int]).unwrap();
+    let null = module.pointer_type().zero().unwrap();
+    let edits = module.edit_count();
+    refused(
+        builder.binary(Opcode::Add, a, byte),
+        "expected a value of type i32",
+    );
+    refused(
+        builder.binary(Opcode::FAdd, a, a),
+        "fadd cannot take type i32",
+    );
+    refused(
+        builder.binary(Opcode::Add, a, named(&other, "a")),
+        "another",
+    );
+    refused(
+        builder.cast(Opcode::Trunc, byte, int),
+        "cannot turn i8 into i32",
+    );
+    refused(builder.load(module.void_type(), null), "has no size");
+    refused(builder.store(a, a), "expected a pointer");
+    refused(builder.extract_value(pair.zero().unwrap(), 2), "no field 2");
+    refused(builder.gep(pair, null, &[byte, a.into()]), "cannot index");
+    refused(builder.call(a.function(), &[]), "cannot take 0 arguments");
+    refused(
+        builder.br(named(&module, "again").block()),
+        "different functions",
+    );
+    refused(a.set_successor(0, a.block()), "no successor");
+    refused(a.function().attributes().insert("byval"), "not a plain");
+    refused(
+        module.declare_function("table", a.function().value_type()),
+        "already the name",
+    );
+    assert_eq!(module.edit_count(), edits);
+}
+
+#[test]
+fn built_code_runs() -> Result<()> {
+    let module = Module::new("built");
+    let int = module.int_type(32);
+    let pair = module.struct_type(&[int, int])?;
+    let main = module.add_function("main", module.function_type(int, &[])?)?;
+    let [entry, right, wrong] =
+        ["entry", "right", "wrong"].map(|name| main.append_block(name).unwrap());
+    let number = |value| module.const_int(32, value);
+    let counter = module.add_global_variable("counter", int)?;
+    counter.set_initializer(number(30))?;
+
+    let builder = Builder::at_end(entry);
+    let both = builder.inline_asm(
+        "movl $$5, $0; leal 1($2), $1",
+        "=&r,=r,r",
+        pair,
+        &[module.const_int(64, 6)],
+    )?;
+    let slot = builder.alloca(pair)?;
+    builder.store(both, slot)?;
+    builder.atomic_add(counter, builder.extract_value(both, 0)?)?;
+    let second = builder.load(int, builder.gep(pair, slot, &[number(0), number(1)])?)?;
+    let sum = builder.binary(Opcode::Add, builder.load(int, counter)?, second)?;
+    builder.switch(
+        builder.cast(Opcode::Trunc, sum, module.int_type(8))?,
+        wrong,
+        &[(42, right)],
+    )?;
+    Builder::at_end(right).ret(sum)?;
+    Builder::at_end(wrong).ret(number(1))?;
+    module.verify()?;
+
+    let sandbox = Sandbox::new();
+    sandbox.write("built.ll", module.to_text());
+    assert_eq!(
+        sandbox.sh("clang -w built.ll -o built; ./built || echo $?"),
+        "42\n"
+    );
+    Ok(())
+}
+
+#[test]
+fn attributes_and_assembly_show_in_text_ir() -> Result<()> {
+    let module = parse(&format!("module asm \"# first\"\n{DIAMOND}"));
+    let call = named(&module, "call").as_call().unwrap();
+    let attributes = call.function().attributes();
+    attributes.insert("noinline")?;
+    attributes.insert("cold")?;
+    attributes.remove("cold");
+    attributes.set("uwtable", 1)?;
+    attributes.set_string("key", "value");
+    call.argument_attributes(0).unwrap().insert("zeroext")?;
+    call.set_tail_call(TailCall::NoTail)?;
+    module.append_asm(".incbin \"missing\"");
+    assert_eq!(
+        (attributes.get("uwtable"), attributes.get_string("key")),
+        (Some(1), Some(&b"value"[..]))
+    );
+    assert!(!attributes.has("cold") && !call.has_attribute("noinline"));
+    let text = Module::parse(&module.to_bitcode(UseListOrder::Keep), "copy")?.to_string();
+    for expected in [
+        "{ noinline uwtable(sync) \"key\"=\"value\" }",
+        "notail call i32 @old(i32 zeroext %b)",
+        "# first\"\nmodule asm \".incbin",
+    ] {
+        assert!(text.contains(expected), "{expected} in {text}");
+    }
+    Ok(())
+}
+
+#[test]
+fn constants_are_read_exactly() {
+    let module = parse(
+        r#"@wide = global i128 36893488147419103239
+        @long = global x86_fp80 0xK3FFF8000000000000001
+        @half = global float -0.5
+        @text = global [2 x i16] [i16 258, i16 3]"#,
+    );
+    let value = |name| module.global_variable(name).unwrap().initializer().unwrap();
+    assert_eq!(
+        (value("wide").constant_words(), value("wide").as_u64()),
+        (Some(vec![7, 2]), None)
+    );
+    assert_eq!(
+        value("long").constant_words(),
+        Some(vec![(1 << 63) + 1, 0x3fff])
+    );
+    assert_eq!(
+        value("half").constant_words(),
+        Some(vec![(-0.5f32).to_bits().into()])
+    );
+    assert_eq!(value("text").constant_data(), Some(&[2, 1, 3, 0][..]));
+}
+
+#[test]
+fn inkwell_edits_the_same_module() -> Result<()> {
+    let (module, other) = (parse(DIAMOND), parse(DIAMOND));
+    let b = named(&module, "b");
+    let negated = module.with_inkwell(|theirs| {
+        let builder = theirs.get_context().create_builder();
+        builder.position_before(&b.to_inkwell());
+        builder.build_int_neg(
+            b.operand(0).unwrap().to_inkwell().unwrap().into_int_value(),
+            "negated",
+        )
+    })?;
+    b.set_operand(0, module.value_from_inkwell(negated)?)?;
+    assert_eq!(b.to_string(), "%b = mul i32 %negated, %a");
+    assert_eq!(
+        module.block_from_inkwell(b.block().to_inkwell())?,
+        b.block()
+    );
+    refused(other.value_from_inkwell(negated), "not in this module");
+    module.verify()
+}
