@@ -1,9 +1,11 @@
 //! A drop-in replacement for clang that marks basic blocks for simulators and runs LLVM passes
 //! written in Rust.
 
+pub mod driver;
 pub mod format;
 pub mod graph;
 pub mod ir;
+pub mod marking;
 pub mod passes;
 pub mod prelude;
 pub mod solver;

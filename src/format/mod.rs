@@ -1,6 +1,7 @@
 //! The files and ids that pimcc shares with simulators and users: each writer beside its reader.
 
 pub mod block_map;
+pub mod counts;
 pub mod decisions;
 pub mod frame_notes;
 pub mod ids;

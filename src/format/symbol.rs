@@ -14,7 +14,19 @@ const MAX_DEPTH: u32 = 160;
 /// Rust's hash and ThinLTO's `.llvm.N` are dropped. Other suffixes tell a function's parts apart,
 /// so they stay: `_Z1fv.resume` is `f() [clone .resume]`.
 pub fn demangle(symbol: impl AsRef<[u8]>) -> String {
-    let symbol = String::from_utf8_lossy(symbol.as_ref());
+    demangle_with(symbol.as_ref(), DemangleOptions::new())
+}
+
+/// Like [`demangle`], without a C++ function's parameters and return type.
+pub fn demangle_without_signature(symbol: impl AsRef<[u8]>) -> String {
+    demangle_with(
+        symbol.as_ref(),
+        DemangleOptions::new().no_params().no_return_type(),
+    )
+}
+
+fn demangle_with(symbol: &[u8], options: DemangleOptions) -> String {
+    let symbol = String::from_utf8_lossy(symbol);
     let (name, version) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
     let name = without_thin_lto_suffix(name);
     let (mangled, clone) = name.split_at(
@@ -22,14 +34,14 @@ pub fn demangle(symbol: impl AsRef<[u8]>) -> String {
             .or(name.find('.'))
             .unwrap_or(name.len()),
     );
-    match (demangle_bare(mangled), clone) {
+    match (demangle_bare(mangled, options), clone) {
         (None, _) => format!("{name}{version}"),
         (Some(readable), "") => readable + version,
         (Some(readable), _) => format!("{readable} [clone {clone}]{version}"),
     }
 }
 
-fn demangle_bare(mangled: &str) -> Option<String> {
+fn demangle_bare(mangled: &str, options: DemangleOptions) -> Option<String> {
     let mut readable = Bounded(String::new());
     if mangled.len() > MAX_LENGTH {
         return None;
@@ -43,10 +55,7 @@ fn demangle_bare(mangled: &str) -> Option<String> {
     } else if mangled.starts_with("_Z") {
         Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(MAX_DEPTH))
             .ok()?
-            .structured_demangle(
-                &mut readable,
-                &DemangleOptions::new().recursion_limit(MAX_DEPTH),
-            )
+            .structured_demangle(&mut readable, &options.recursion_limit(MAX_DEPTH))
             .ok()?;
     } else {
         return None;

@@ -1,0 +1,136 @@
+//! What becomes of each of clang's jobs. A plan is plain data, which can be shown or run.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+use super::cc1::{Cc1, Product};
+use super::link::Link;
+use super::options::Options;
+use super::{dependencies, messages};
+use crate::marking::{self, Marker, Marking};
+use crate::passes::{ExtensionPoint, Pipeline, PipelineOptions, Registry};
+use crate::toolchain::Llvm;
+use crate::toolchain::process::CommandLine;
+
+/// One of clang's jobs.
+pub struct Step {
+    /// The job as clang would run it.
+    pub job: CommandLine,
+    /// The file that it writes.
+    pub output: Option<PathBuf>,
+    pub work: Work,
+}
+
+pub enum Work {
+    /// It runs as it is, for this reason.
+    Unchanged(&'static str),
+    Compile(Box<Compile>),
+    Link(Link),
+    /// It cannot run, and fails as a job would.
+    Refused(anyhow::Error),
+}
+
+/// A job that is split around pimcc's passes.
+pub struct Compile {
+    pub cc1: Cc1,
+    pub product: Product,
+    pub output: PathBuf,
+    pub pipeline: Pipeline,
+    /// Whether markers go in. Without them the object must be the one that clang makes.
+    pub marks: bool,
+    /// llc's flags, or the option that sends the job to clang's own back end.
+    pub llc_flags: Result<Vec<OsString>, String>,
+}
+
+/// What a call asks of pimcc.
+pub struct Request<'a> {
+    pub call: &'a CommandLine,
+    pub options: &'a Options,
+    pub registry: &'a Registry,
+    pub llvm: &'a Llvm,
+}
+
+impl Request<'_> {
+    pub fn plan(&self, mut job: CommandLine) -> Step {
+        dependencies::add_to_depfile(&mut job, self.options);
+        let cc1 = Cc1::parse(&job);
+        let output = cc1.as_ref().map_or_else(|| output_of(&job), Cc1::output);
+        let work = match cc1 {
+            Some(cc1) => self.plan_front_end(cc1),
+            None if messages::tool_name(&job) == messages::LINKER => {
+                Link::plan(job.clone(), self.call, self.llvm).map(Work::Link)
+            }
+            None => Ok(Work::Unchanged("it works on assembly or machine code")),
+        };
+        Step {
+            job,
+            output,
+            work: work.unwrap_or_else(Work::Refused),
+        }
+    }
+
+    fn plan_front_end(&self, cc1: Cc1) -> Result<Work> {
+        let Some(product) = cc1.product() else {
+            return Ok(Work::Unchanged("it generates no code"));
+        };
+        if product.is_ir() && cc1.has("-disable-llvm-passes") {
+            return Ok(Work::Unchanged(
+                "its IR is marked once it has been optimised",
+            ));
+        }
+        let settings = &self.options.settings;
+        let marks = settings.marker != Marker::None;
+        let pipeline = self.pipeline(marks.then(|| Marking {
+            settings: settings.clone(),
+            for_shared_library: cc1.has("-pic-level") && !cc1.has("-pic-is-pie"),
+            is_freestanding: cc1.has("-ffreestanding"),
+            splits_functions: cc1.mentions("-fsplit-machine-functions")
+                || cc1.mentions("-fbasic-block-sections="),
+        }))?;
+        if pipeline.passes().is_empty() {
+            return Ok(Work::Unchanged("there are no markers and no passes"));
+        }
+        if let Some(triple) = cc1.value("-triple") {
+            marking::check_target(&triple.to_string_lossy(), settings)?;
+        }
+        if product.is_ir() && cc1.has("-flto") {
+            bail!("-flto is not supported yet");
+        }
+        Ok(Work::Compile(Box::new(Compile {
+            output: cc1.output().context("-cc1 needs -o under pimcc")?,
+            llc_flags: cc1.llc_flags(),
+            cc1,
+            product,
+            pipeline,
+            marks,
+        })))
+    }
+
+    /// The user's passes, and then those of `marking`.
+    pub fn pipeline(&self, marking: Option<Marking>) -> Result<Pipeline> {
+        let mut registry = self.registry.clone();
+        for pass in marking.into_iter().flat_map(Marking::passes) {
+            registry.add(pass);
+        }
+        let options = PipelineOptions {
+            passes: self.options.passes.clone(),
+            plugins: self.options.load.clone(),
+            print_after: self.options.print_after.clone(),
+            time_passes: self.options.time_passes,
+        };
+        Pipeline::new(registry, &options)
+    }
+}
+
+impl Compile {
+    pub fn has_early_passes(&self) -> bool {
+        self.pipeline.has_passes(ExtensionPoint::Early)
+    }
+}
+
+fn output_of(job: &CommandLine) -> Option<PathBuf> {
+    let option = job.args.iter().rposition(|arg| arg == "-o")?;
+    job.args.get(option + 1).map(PathBuf::from)
+}

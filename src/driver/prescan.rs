@@ -1,0 +1,78 @@
+//! What can be told from clang's arguments without starting clang. Whenever this is unsure,
+//! clang's driver decides.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// Options whose next word may look like an option. So may the word after any `-X...`.
+const TAKE_ANY_WORD: &str = "--for-linker --output --param -MF -MJ -MQ -MT -include -mllvm -o";
+
+const END_BEFORE_CODE: &str = "-### --help --version -E -M -MM -dumpmachine -dumpversion \
+    -fdriver-only -fsyntax-only -help -print-file-name= -print-prog-name= -print-resource-dir \
+    -print-search-dirs";
+
+const LINKER_INPUTS: &str = "o a so rlib lo obj";
+const SOURCES: &str = "c cc cpp cxx c++ C cp cppm i ii ll bc m mm";
+
+/// Whether `word` is in `list`, where a name that ends in `=` stands for any value.
+fn is_listed(list: &str, word: &[u8]) -> bool {
+    (list.split(' ').map(str::as_bytes))
+        .any(|name| word == name || (name.ends_with(b"=") && word.starts_with(name)))
+}
+
+/// For each argument, whether it stands where an option can.
+pub fn option_positions(args: &[OsString]) -> impl Iterator<Item = bool> {
+    let (mut is_value, mut only_files) = (false, false);
+    args.iter().map(move |arg| {
+        let arg = arg.as_bytes();
+        let is_option = !is_value && !only_files && arg.starts_with(b"-");
+        only_files |= is_option && arg == b"--";
+        let forwards = arg.starts_with(b"-X") && !arg.contains(&b'=');
+        is_value = is_option && (forwards || is_listed(TAKE_ANY_WORD, arg));
+        is_option
+    })
+}
+
+/// The last option that is in `list`: names with spaces between them.
+pub fn find<'a>(args: &'a [OsString], list: &str) -> Option<&'a OsString> {
+    (args.iter().zip(option_positions(args)))
+        .filter(|&(arg, is_option)| is_option && is_listed(list, arg.as_bytes()))
+        .map(|(arg, _)| arg)
+        .last()
+}
+
+/// The option that keeps this call from generating code, if there is one.
+pub fn option_without_code(args: &[OsString]) -> Option<&OsString> {
+    find(args, END_BEFORE_CODE)
+}
+
+fn has_extension(args: &[OsString], list: &str) -> bool {
+    (args.iter().filter_map(|arg| Path::new(arg).extension()))
+        .any(|extension| is_listed(list, extension.as_bytes()))
+}
+
+/// Whether the call is likely to start with a compile.
+pub fn names_source(args: &[OsString]) -> bool {
+    has_extension(args, SOURCES)
+}
+
+/// Whether the call is likely to be a link and nothing else.
+pub fn seems_only_to_link(args: &[OsString]) -> bool {
+    find(args, "-c -S").is_none() && !names_source(args) && has_extension(args, LINKER_INPUTS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_not_taken_for_an_option() {
+        let found = |line: &str| {
+            let args: Vec<OsString> = line.split(' ').map(Into::into).collect();
+            option_without_code(&args).is_some()
+        };
+        assert!(found("-c -E a.c") && found("-Xlinker -o -E a.c"));
+        assert!(!found("a.c -Xlinker -E") && !found("-c a.c -MT -M") && !found("-c -- -E"));
+    }
+}

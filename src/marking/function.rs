@@ -1,0 +1,207 @@
+//! Marks one function: decides what it holds open, places the steps, and writes them.
+
+use anyhow::Result;
+
+use super::asm::Asm;
+use super::kinds::{Kind, Subject, Writer};
+use super::placement::{self, Event, Plan, Site};
+use super::regions::{self, Regions};
+use super::roi::Guard;
+use super::runtime::Runtime;
+use super::{tail_calls, unwinding};
+use crate::format::decisions::{Decisions, Side};
+use crate::format::frame_notes::{Note, Open, Protocol, Region};
+use crate::format::ids::{FunctionId, RegionId};
+use crate::ir::{Builder, Function};
+
+/// The value of `uwtable` that keeps the unwind table right at every instruction.
+const ASYNCHRONOUS: u64 = 2;
+
+/// What holds for all functions of a module.
+#[derive(Clone, Copy)]
+pub struct Surroundings {
+    /// Only ELF objects get notes, a map and support code.
+    pub is_elf: bool,
+    pub carries_support: bool,
+    /// Whether the back end may give the parts of a function unwind entries of their own.
+    pub splits_functions: bool,
+}
+
+/// A function that is to be marked.
+pub struct Job<'a, 'm> {
+    pub function: Function<'m>,
+    pub id: FunctionId,
+    pub kind: &'a Kind,
+    /// Its regions, if it is selected.
+    pub regions: Option<Regions<'m>>,
+    pub decisions: Option<&'a Decisions>,
+    pub guard: Option<Guard>,
+    /// Whether a call of it is the region of interest.
+    pub is_roi: bool,
+}
+
+impl<'m> Job<'_, 'm> {
+    pub fn run(&self, surroundings: Surroundings, runtime: &mut Runtime) -> Result<()> {
+        let function = self.function;
+        let regions = self.regions.as_ref().filter(|_| self.kind.writer.is_some());
+        let base = self.base(regions);
+        let outlasts_tail_calls = self.is_roi
+            || super::is_main(function)
+            || function.attributes().get_string("disable-tail-calls") == Some(b"true");
+        let is_unwound = surroundings.is_elf
+            && (self.kind.protocol != Protocol::Silent || self.guard_needs_support());
+        if regions.is_some() && !outlasts_tail_calls {
+            tail_calls::duplicate_returns(function)?;
+        }
+        if is_unwound {
+            unwinding::separate_resumes(function)?;
+        }
+
+        let mut prelude = None;
+        if surroundings.is_elf {
+            function.attributes().set("uwtable", ASYNCHRONOUS)?;
+            let calls = function
+                .instructions()
+                .any(|it| placement::real_call(it).is_some());
+            let personality = (is_unwound && calls).then(|| {
+                unwinding::personality_directive(function, surroundings.carries_support, runtime)
+            });
+            prelude = Some(personality.transpose()?.unwrap_or_default());
+        }
+        let sites = placement::place(&Plan {
+            function,
+            base,
+            regions,
+            region: &|number| self.region(number, false),
+            outlasts_tail_calls,
+            unwinder_ends_regions: self.kind.protocol != Protocol::Silent,
+        })?;
+
+        let mut writer = self
+            .kind
+            .writer
+            .map(|new| new(&self.subject(surroundings), runtime));
+        for (position, site) in sites.iter().enumerate() {
+            let mut asm = Asm::new(Builder::before(site.before));
+            if position == 0 {
+                // A debugger's breakpoint on the function belongs after its arguments are stored.
+                asm.builder = asm.builder.without_location();
+            }
+            if let Some(personality) = prelude
+                .as_ref()
+                .filter(|_| position == 0 || surroundings.splits_functions)
+            {
+                asm.line(personality);
+                asm.note(&Note::Function(self.id, self.kind.protocol));
+            }
+            self.write(site, &mut asm, &mut writer, surroundings.is_elf, runtime)?;
+        }
+        Ok(())
+    }
+
+    fn write(
+        &self,
+        site: &Site<'m>,
+        asm: &mut Asm<'m>,
+        writer: &mut Option<Box<dyn Writer<'m> + 'm>>,
+        is_elf: bool,
+        runtime: &mut Runtime,
+    ) -> Result<()> {
+        let flush = |writer: &mut Option<Box<dyn Writer<'m> + 'm>>, asm: &mut Asm<'m>| match writer
+        {
+            Some(writer) => writer.flush(asm),
+            None => asm.flush().map(drop),
+        };
+        // Nothing marks an end there, so a block's code runs on to the next start.
+        let ends_are_silent = self.kind.protocol == Protocol::Silent
+            && self.kind.writer.is_some()
+            && self.regions.as_ref().is_none_or(Regions::are_blocks);
+        for step in &site.steps {
+            let (open, ends) = match step.event {
+                Some(Event::Start(open)) => (Some(open), false),
+                Some(Event::End(open)) => (Some(open), true),
+                None => (None, false),
+            };
+            match (open, &mut *writer, &self.guard) {
+                (Some(Open::Region(region)), Some(writer), _) => {
+                    writer.mark(asm, site, region, ends)?
+                }
+                (Some(Open::Roi), _, Some(guard)) => {
+                    flush(writer, asm)?;
+                    if is_elf {
+                        asm.note(&Note::MarkerCode);
+                        guard.emit(!ends, asm, runtime);
+                        asm.note(&Note::Open(step.open.clone()));
+                    } else {
+                        guard.code.emit(
+                            if ends {
+                                guard.code.end
+                            } else {
+                                guard.code.start
+                            },
+                            asm,
+                        );
+                    }
+                    asm.flush()?;
+                    continue;
+                }
+                _ => {}
+            }
+            let starts_block = matches!(open, Some(Open::Region(r)) if !ends && !r.whole_function);
+            if is_elf && (starts_block || !ends_are_silent) {
+                asm.note(&Note::Open(step.open.clone()));
+            }
+        }
+        flush(writer, asm)
+    }
+
+    /// Whether an exception or a jump out of the function must leave the region of interest.
+    fn guard_needs_support(&self) -> bool {
+        self.is_roi && self.guard.as_ref().is_some_and(|guard| !guard.is_default)
+    }
+
+    fn base(&self, regions: Option<&Regions<'m>>) -> Vec<Open> {
+        let main = (super::is_main(self.function) && self.kind.writer.is_some()).then(|| Region {
+            id: RegionId::MAIN,
+            whole_function: true,
+            side: self.side(RegionId::MAIN).filter(|&side| side == Side::Pim),
+        });
+        let whole = regions.filter(|regions| !regions.are_blocks());
+        let whole = whole.map(|_| self.region(regions::FUNCTION, true));
+        let roi = (self.is_roi && self.guard.is_some()).then_some(Open::Roi);
+        roi.into_iter()
+            .chain(main.into_iter().chain(whole).map(Open::Region))
+            .collect()
+    }
+
+    fn region(&self, number: usize, whole_function: bool) -> Region {
+        let id = RegionId::new(self.id.0, number as u64);
+        Region {
+            id,
+            whole_function,
+            side: self.side(id),
+        }
+    }
+
+    fn side(&self, id: RegionId) -> Option<Side> {
+        self.decisions?.side(id)
+    }
+
+    fn subject(&self, surroundings: Surroundings) -> Subject<'m> {
+        let numbers: Vec<u64> = self
+            .regions
+            .iter()
+            .flat_map(Regions::numbers)
+            .map(|n| n as u64)
+            .collect();
+        let is_offloaded = |&number: &u64| self.side(RegionId::new(self.id.0, number)).is_some();
+        Subject {
+            function: self.function,
+            id: self.id,
+            marks_every_block: surroundings.is_elf
+                && self.regions.as_ref().is_some_and(Regions::are_blocks)
+                && !numbers.iter().any(is_offloaded),
+            numbers,
+        }
+    }
+}

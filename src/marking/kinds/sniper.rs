@@ -1,0 +1,236 @@
+//! Sniper's marker: `xchg %bx,%bx`, with a command in rax and two arguments in rbx and rcx. The
+//! simulator replies in rax, so every marker loads it anew.
+
+use anyhow::Result;
+
+use super::{Kind, RoiCode, Subject, Writer};
+use crate::format::decisions::Side;
+use crate::format::frame_notes::{Protocol, Region};
+use crate::ir::{Function, Instruction, Opcode, Value};
+use crate::marking::asm::Asm;
+use crate::marking::placement::{self, Site};
+
+pub const LEAN: Kind = Kind {
+    protocol: Protocol::Sniper,
+    roi: Some(RoiCode {
+        start: "mov $1,%eax\nxchg %bx,%bx",
+        end: "mov $2,%eax\nxchg %bx,%bx",
+    }),
+    writer: Some(|subject, _| {
+        if subject.marks_every_block && !may_reserve_rbx(subject.function) {
+            Box::new(Threaded::new(subject))
+        } else {
+            SelfContained::new(subject, false)
+        }
+    }),
+    needs_support: false,
+};
+
+pub const CLASSIC: Kind = Kind {
+    roi: Some(RoiCode {
+        start: "mov %rbx,%r11\nmov $1,%rax\nmovabs $0,%rbx\nmovabs $0,%rcx\nxchg %bx,%bx\nmov %r11,%rbx",
+        end: "mov %rbx,%r11\nmov $2,%rax\nmovabs $0,%rbx\nmovabs $0,%rcx\nxchg %bx,%bx\nmov %r11,%rbx",
+    }),
+    writer: Some(|subject, _| SelfContained::new(subject, true)),
+    ..LEAN
+};
+
+/// rax, rbx and rcx.
+fn registers(region: Region, ends: bool) -> (u32, u64, u64) {
+    match region.side {
+        None => (
+            1024 + u32::from(ends),
+            region.id.function.0,
+            region.id.block,
+        ),
+        Some(side) => (
+            1026 + u32::from(ends),
+            region.id.offload_id(),
+            u64::from(side == Side::Pim),
+        ),
+    }
+}
+
+/// LLVM keeps a base pointer in rbx when the stack both moves and needs extra alignment, and then
+/// silently miscompiles asm that names rbx. The alignment is not known before register allocation.
+fn may_reserve_rbx(function: Function<'_>) -> bool {
+    function.instructions().any(moves_stack)
+}
+
+fn moves_stack(instruction: Instruction<'_>) -> bool {
+    if instruction.opcode() == Opcode::Alloca {
+        return !placement::is_fixed_slot(instruction);
+    }
+    instruction
+        .as_call()
+        .is_some_and(|call| match call.inline_asm() {
+            Some(asm) => memchr::memmem::find(asm.constraints, b"sp}").is_some(),
+            None => {
+                let movers = [
+                    "llvm.stackrestore",
+                    "llvm.write_register",
+                    "llvm.call.preallocated",
+                ];
+                call.is_intrinsic()
+                    && movers
+                        .iter()
+                        .any(|name| call.callee().name_starts_with(name))
+            }
+        })
+}
+
+/// Markers that load all three registers.
+struct SelfContained {
+    is_classic: bool,
+    /// Saves rbx in r11, since a push would overwrite the red zone.
+    parks_rbx: bool,
+}
+
+impl SelfContained {
+    fn new(subject: &Subject<'_>, is_classic: bool) -> Box<Self> {
+        Box::new(Self {
+            is_classic,
+            parks_rbx: may_reserve_rbx(subject.function),
+        })
+    }
+}
+
+impl<'m> Writer<'m> for SelfContained {
+    fn mark(&mut self, asm: &mut Asm<'m>, _: &Site<'m>, region: Region, ends: bool) -> Result<()> {
+        let (rax, rbx, rcx) = registers(region, ends);
+        if self.parks_rbx {
+            asm.line("mov %rbx,%r11");
+        }
+        if self.is_classic {
+            asm.line(format_args!(
+                "mov $${rax},%rax\nmovabs $${rbx:#x},%rbx\nmovabs $${rcx},%rcx"
+            ));
+        } else {
+            asm.line(format_args!(
+                "movabs $${rbx:#x},%rbx\nmov $${rcx},%ecx\nmov $${rax},%eax"
+            ));
+        }
+        asm.line("xchg %bx,%bx");
+        if self.parks_rbx {
+            asm.line("mov %r11,%rbx");
+        }
+        asm.clobber("={ax}");
+        asm.clobber(if self.parks_rbx { "={r11w}" } else { "={bx}" });
+        asm.clobber("={cx}");
+        Ok(())
+    }
+}
+
+/// Markers that pass rbx and rcx on to the next, for five instructions a block.
+///
+/// The values travel as outputs of asm. Given constants, LLVM would load them again at will.
+struct Threaded<'m> {
+    id: u64,
+    id_value: Option<Value<'m>>,
+    /// The number that the last start left in ecx.
+    number: Option<(u64, Value<'m>)>,
+    rbx: Register,
+    rcx: Register,
+    /// Whether a later statement will want this one's rcx.
+    passes_rcx_on: bool,
+}
+
+/// A register within the statement that is being built.
+#[derive(Clone, Copy, Default)]
+struct Register {
+    holds: Option<u64>,
+    is_written: bool,
+}
+
+impl Register {
+    /// Makes it hold `wanted`: from `ready` if nothing has used it yet, else with `load`.
+    fn set<'m>(
+        &mut self,
+        asm: &mut Asm<'m>,
+        wanted: u64,
+        ready: Option<(&'static str, Value<'m>)>,
+        load: std::fmt::Arguments<'_>,
+    ) {
+        match (self.holds.replace(wanted), ready) {
+            (Some(held), _) if held == wanted => {}
+            (None, Some((constraint, value))) => asm.input(constraint, value),
+            _ => {
+                asm.line(load);
+                self.is_written = true;
+            }
+        }
+    }
+}
+
+impl Threaded<'_> {
+    fn new(subject: &Subject<'_>) -> Self {
+        Self {
+            id: subject.id.0,
+            id_value: None,
+            number: None,
+            rbx: Register::default(),
+            rcx: Register::default(),
+            passes_rcx_on: false,
+        }
+    }
+}
+
+impl<'m> Writer<'m> for Threaded<'m> {
+    fn mark(
+        &mut self,
+        asm: &mut Asm<'m>,
+        site: &Site<'m>,
+        region: Region,
+        ends: bool,
+    ) -> Result<()> {
+        let (rax, rbx, rcx) = registers(region, ends);
+        let block = site.before.block();
+        if !ends {
+            // As a constant, the number of a one-block loop is loaded before the loop.
+            let repeats = site.spares_rcx && block.successors().any(|next| next == block);
+            self.number = repeats.then(|| (rcx, block.module().const_int(32, rcx)));
+        }
+        let id = self
+            .id_value
+            .filter(|_| rbx == self.id)
+            .map(|value| ("{rbx}", value));
+        self.rbx
+            .set(asm, rbx, id, format_args!("movabs $${rbx:#x},%rbx"));
+        let number = self
+            .number
+            .filter(|&(number, _)| number == rcx)
+            .map(|(_, value)| ("{ecx}", value));
+        self.rcx
+            .set(asm, rcx, number, format_args!("mov $${rcx},%ecx"));
+        asm.line(format_args!("mov $${rax},%eax\nxchg %bx,%bx"));
+        asm.clobber("={ax}");
+        self.passes_rcx_on = !ends && site.spares_rcx;
+        if ends {
+            self.number = None;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, asm: &mut Asm<'m>) -> Result<()> {
+        let (rbx, rcx) = (std::mem::take(&mut self.rbx), std::mem::take(&mut self.rcx));
+        // Only the entry's statement comes before all others.
+        let at_entry = Some(asm.builder.block()) == asm.builder.block().function().entry();
+        let passes_rbx_on = at_entry && self.id_value.is_none() && rbx.holds == Some(self.id);
+        let mut declare = |register: Register, is_wanted: bool, (whole, bits), part| {
+            if register.is_written && !is_wanted {
+                asm.clobber(part);
+            }
+            (register.is_written && is_wanted).then(|| asm.output(whole, bits))
+        };
+        let id = declare(rbx, passes_rbx_on, ("={rbx}", 64), "={bx}");
+        let number = declare(rcx, self.passes_rcx_on, ("={ecx}", 32), "={cx}");
+        let outputs = asm.flush()?;
+        if let Some(position) = id {
+            self.id_value = outputs.get(position)?;
+        }
+        if let Some(position) = number {
+            self.number = rcx.holds.zip(outputs.get(position)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,306 @@
+//! Where a function's regions start and end. This is the same for every kind of marker.
+//!
+//! A frame's state is the list of what it holds open. Placement says what that list is at each
+//! point, and the events follow from the differences.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+
+use super::regions::Regions;
+use super::{roi, tail_calls};
+use crate::format::frame_notes::{Open, Region};
+use crate::ir::{Block, Call, Function, Instruction, Opcode, TailCall};
+
+/// Something that the simulator is told.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Start(Open),
+    End(Open),
+}
+
+/// An event, or none if the state is only restated, and the state after it.
+pub struct Step {
+    pub event: Option<Event>,
+    pub open: Vec<Open>,
+}
+
+/// The steps that go before one instruction.
+pub struct Site<'m> {
+    pub before: Instruction<'m>,
+    pub steps: Vec<Step>,
+    /// Whether the block's own code leaves rcx alone, so that its number can stay there.
+    pub spares_rcx: bool,
+}
+
+/// What is to be marked in one function.
+pub struct Plan<'a, 'm> {
+    pub function: Function<'m>,
+    /// What is open for the whole call.
+    pub base: Vec<Open>,
+    /// The blocks or loops, if they get markers.
+    pub regions: Option<&'a Regions<'m>>,
+    pub region: &'a dyn Fn(usize) -> Region,
+    /// Whether returns wait for calls in tail position.
+    pub outlasts_tail_calls: bool,
+    /// Whether the support ends a frame's blocks and loops before a landing pad runs.
+    pub unwinder_ends_regions: bool,
+}
+
+/// The sites of `plan`'s function in the order of its blocks. The first is at its entry.
+pub fn place<'m>(plan: &Plan<'_, 'm>) -> Result<Vec<Site<'m>>> {
+    let mut placer = Placer {
+        plan,
+        sites: HashMap::new(),
+    };
+    let blocks: Vec<Block<'m>> = plan.function.blocks().collect();
+    // Edges first: their steps come before those of the block that they lead to.
+    let deferred =
+        (blocks.iter().map(|&block| placer.place_edges(block))).collect::<Result<Vec<_>>>()?;
+    for (&block, after) in blocks.iter().zip(deferred) {
+        placer.place_block(block, after)?;
+    }
+    let in_order = plan
+        .function
+        .blocks()
+        .filter_map(|block| placer.sites.remove(&block));
+    Ok(in_order.flatten().collect())
+}
+
+struct Placer<'a, 'm> {
+    plan: &'a Plan<'a, 'm>,
+    sites: HashMap<Block<'m>, Vec<Site<'m>>>,
+}
+
+impl<'m> Placer<'_, 'm> {
+    fn blocks_are_regions(&self) -> bool {
+        self.plan.regions.is_some_and(Regions::are_blocks)
+    }
+
+    fn inside(&self, block: Block<'m>) -> Vec<Open> {
+        let nest = (self.plan.regions).and_then(|all| Some(all.nest(all.cfg.number(block)?)));
+        let nest = nest
+            .into_iter()
+            .flatten()
+            .map(|number| Open::Region((self.plan.region)(number)));
+        self.plan.base.iter().copied().chain(nest).collect()
+    }
+
+    /// The state in which control must arrive at `block`.
+    fn on_arrival(&self, block: Block<'m>) -> Vec<Open> {
+        if self.blocks_are_regions() {
+            self.plan.base.clone()
+        } else {
+            self.inside(block)
+        }
+    }
+
+    /// Places the changes on the edges out of `block`. Returns the state that the block itself
+    /// must reach before its terminator, if it is left to do that.
+    fn place_edges(&mut self, block: Block<'m>) -> Result<Option<Vec<Open>>> {
+        let last = block.terminator().context("a block has no terminator")?;
+        let is_invoke = last.opcode() == Opcode::Invoke;
+        if self.blocks_are_regions() && !is_invoke {
+            return Ok(Some(self.plan.base.clone()));
+        }
+        let from = self.inside(block);
+        let mut hosts = Vec::new();
+        for (index, target) in last.successors().enumerate() {
+            let to = self.on_arrival(target);
+            if from == to || target.is_exception_pad() || hosts.contains(&target) {
+                continue;
+            }
+            if last.opcode() == Opcode::Br && last.successor_count() == 1 {
+                return Ok(Some(to));
+            }
+            let host = if target.predecessors().all(|other| other == block) {
+                target
+            } else {
+                block.split_edge(index)?
+            };
+            hosts.push(host);
+            self.change(
+                top_of(host).context("an edge has no room for a marker")?,
+                &from,
+                &to,
+            );
+        }
+        Ok(None)
+    }
+
+    fn place_block(&mut self, block: Block<'m>, on_leaving: Option<Vec<Open>>) -> Result<()> {
+        let (Some(top), Some(last)) = (top_of(block), block.terminator()) else {
+            return Ok(());
+        };
+        let inside = self.inside(block);
+        let exit = self.exit_of(last);
+        let body = || {
+            std::iter::successors(Some(top), |instruction| instruction.next())
+                .take_while(|&instruction| exit.as_ref().is_none_or(|(at, _)| instruction != *at))
+        };
+
+        let is_entry = Some(block) == self.plan.function.entry();
+        let restarts = block.is_exception_pad() && self.plan.unwinder_ends_regions;
+        if is_entry {
+            self.change(top, &[], &inside);
+        } else if self.blocks_are_regions() || restarts {
+            self.change(top, &self.plan.base, &inside);
+        } else if !inside.is_empty() && !self.sites.contains_key(&block) && !only_branches(top) {
+            // The back end orders blocks as it likes, so each says what is open in it.
+            self.change(top, &inside, &inside);
+        }
+
+        let mut may_have_left_block = false;
+        for instruction in body() {
+            if let Some(event) = roi::manual_event(instruction) {
+                self.push(instruction, Some(event), &inside);
+            } else if let Some(call) = real_call(instruction).filter(|_| !inside.is_empty()) {
+                if std::mem::take(&mut may_have_left_block) && self.plan.unwinder_ends_regions {
+                    self.change(instruction, &inside, &inside);
+                }
+                // Markers keep calls of different blocks apart, but loops have too few.
+                if !self.blocks_are_regions() {
+                    call.attributes().insert("nomerge")?;
+                }
+            }
+            may_have_left_block |= !stays_in_one_machine_block(instruction);
+        }
+
+        match (&exit, on_leaving) {
+            (Some((before, left_open)), _) => self.change_if_needed(*before, &inside, left_open),
+            // Nothing runs here. The note keeps the next code from inheriting this block's.
+            _ if last.opcode() == Opcode::Unreachable && self.blocks_are_regions() => {
+                self.change(last, &self.plan.base, &self.plan.base);
+            }
+            (None, Some(after)) => self.change_if_needed(last, &inside, &after),
+            (None, None) => {}
+        }
+        if self.blocks_are_regions() && !body().any(needs_rcx) {
+            self.sites
+                .entry(block)
+                .or_default()
+                .iter_mut()
+                .for_each(|site| site.spares_rcx = true);
+        }
+        Ok(())
+    }
+
+    /// Where the frame ends, if it does so at `last`, and what must stay open past that.
+    fn exit_of(&self, last: Instruction<'m>) -> Option<(Instruction<'m>, Vec<Open>)> {
+        match last.opcode() {
+            Opcode::Resume => Some((last, Vec::new())),
+            Opcode::Ret => Some(match tail_calls::before_return(last) {
+                // The region of interest cannot wait for such a call, so it stays open.
+                Some(call) if call.tail_call() == TailCall::MustTail => (
+                    *call,
+                    self.plan
+                        .base
+                        .iter()
+                        .copied()
+                        .take_while(|&o| o == Open::Roi)
+                        .collect(),
+                ),
+                Some(call) if !self.plan.outlasts_tail_calls => (*call, Vec::new()),
+                _ => (last, Vec::new()),
+            }),
+            _ => None,
+        }
+    }
+
+    fn change_if_needed(&mut self, before: Instruction<'m>, from: &[Open], to: &[Open]) {
+        if from != to {
+            self.change(before, from, to);
+        }
+    }
+
+    fn change(&mut self, before: Instruction<'m>, from: &[Open], to: &[Open]) {
+        if from == to {
+            self.push(before, None, to);
+        }
+        let shared = from
+            .iter()
+            .zip(to)
+            .take_while(|(old, new)| old == new)
+            .count();
+        for depth in (shared..from.len()).rev() {
+            self.push(before, Some(Event::End(from[depth])), &from[..depth]);
+        }
+        for depth in shared..to.len() {
+            self.push(before, Some(Event::Start(to[depth])), &to[..=depth]);
+        }
+    }
+
+    fn push(&mut self, before: Instruction<'m>, event: Option<Event>, open: &[Open]) {
+        let step = Step {
+            event,
+            open: open.to_vec(),
+        };
+        let sites = self.sites.entry(before.block()).or_default();
+        match sites.last_mut() {
+            Some(site) if site.before == before => site.steps.push(step),
+            _ => sites.push(Site {
+                before,
+                steps: vec![step],
+                spares_rcx: false,
+            }),
+        }
+    }
+}
+
+/// The first place for a marker: after phis, an exception pad, and the frame's fixed slots.
+fn top_of(block: Block<'_>) -> Option<Instruction<'_>> {
+    std::iter::successors(block.first_insertion_point(), |instruction| {
+        instruction.next()
+    })
+    .find(|&instruction| !is_fixed_slot(instruction))
+}
+
+/// Whether `instruction` is an `alloca` that the prologue takes care of.
+pub fn is_fixed_slot(instruction: Instruction<'_>) -> bool {
+    instruction
+        .allocated_count()
+        .is_some_and(|count| count.is_constant())
+        && Some(instruction.block()) == instruction.function().entry()
+}
+
+fn only_branches(top: Instruction<'_>) -> bool {
+    matches!(top.opcode(), Opcode::Br | Opcode::Switch)
+        && !top.successors().any(|to| to == top.block())
+}
+
+/// A call that gets a frame of its own, from which an exception or a jump could come.
+pub fn real_call(instruction: Instruction<'_>) -> Option<Call<'_>> {
+    (instruction.as_call()).filter(|call| !call.is_intrinsic() && call.inline_asm().is_none())
+}
+
+fn needs_rcx(instruction: Instruction<'_>) -> bool {
+    match instruction.opcode() {
+        Opcode::Shl | Opcode::LShr | Opcode::AShr => instruction
+            .operand(1)
+            .is_some_and(|distance| !distance.is_constant()),
+        _ => instruction
+            .as_call()
+            .is_some_and(|call| !call.is_intrinsic() || call.callee().name_starts_with("llvm.mem")),
+    }
+}
+
+/// Whether the back end is sure to emit `instruction` without branches. After any other, the rest
+/// of the block may be laid out far from the block's note.
+fn stays_in_one_machine_block(instruction: Instruction<'_>) -> bool {
+    use Opcode::*;
+    match instruction.opcode() {
+        Load | Store | GetElementPtr | Add | Sub | Mul | And | Or | Xor | Shl | LShr | AShr
+        | ICmp | FCmp | FAdd | FSub | FMul | FDiv | FNeg | Trunc | ZExt | SExt | PtrToInt
+        | IntToPtr | BitCast | ExtractValue | InsertValue => true,
+        Alloca => is_fixed_slot(instruction),
+        Call => {
+            let expands = ["memcmp", "bcmp", "sqrt", "llvm."];
+            let callee = instruction.as_call().map(|call| call.callee());
+            let starts = |prefix| callee.is_some_and(|callee| callee.name_starts_with(prefix));
+            tail_calls::is_hint(instruction)
+                || starts("llvm.mem")
+                || !expands.into_iter().any(starts)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,122 @@
+//! The file-scope assembly that a marked module needs: support code, state, and the block map.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use anyhow::{Result, ensure};
+
+/// A part of the run-time support, compiled from `runtime/NAME.cc`.
+#[derive(Clone, Copy)]
+pub enum Piece {
+    Frames,
+    Jumps,
+    Hooks,
+    Counters,
+}
+
+#[derive(Default)]
+pub struct Runtime {
+    text: String,
+    defined: BTreeSet<String>,
+}
+
+macro_rules! compiled {
+    ($name:literal) => {
+        (
+            $name,
+            include_str!(concat!(env!("OUT_DIR"), "/", $name, ".s")),
+        )
+    };
+}
+
+impl Runtime {
+    pub fn include(&mut self, piece: Piece) {
+        let (name, text) = match piece {
+            Piece::Frames => compiled!("frames"),
+            Piece::Jumps => compiled!("jumps"),
+            Piece::Hooks => compiled!("hooks"),
+            Piece::Counters => compiled!("counters"),
+        };
+        self.define(name, text);
+    }
+
+    /// Adds `text` unless something of this name is there, also after marked modules are merged.
+    pub fn define(&mut self, name: &str, text: &str) {
+        if self.defined.insert(name.to_owned()) {
+            let flag = format!(".Lpimcc_has.{name}");
+            _ = writeln!(self.text, ".ifndef {flag}\n.set {flag},1\n{text}\n.endif");
+        }
+    }
+
+    /// Defines a hidden function or variable of which the linker keeps one copy.
+    pub fn define_shared(&mut self, symbol: &str, section: SharedSection, content: &str) {
+        let (prefix, flags, kind) = match section {
+            SharedSection::Code => (".text", "\"axG\",@progbits", "@function"),
+            SharedSection::Zeros => (".bss", "\"awG\",@nobits", "@object"),
+        };
+        let text = format!(
+            ".section {prefix}.{symbol},{flags},{symbol},comdat\n.p2align 2\n.weak {symbol}\n\
+             .hidden {symbol}\n.type {symbol},{kind}\n{symbol}:\n{content}\n\
+             .size {symbol},.-{symbol}"
+        );
+        self.define(symbol, &text);
+    }
+
+    /// Defines a function that calls `wrapper` with its own arguments and, in `register`, the
+    /// address of `wrapped`. Returns its name.
+    pub fn define_wrapping(
+        &mut self,
+        wrapped: &str,
+        wrapper: &str,
+        register: &str,
+    ) -> Result<String> {
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_.".contains(letter);
+        ensure!(
+            wrapped.chars().all(is_plain),
+            "cannot wrap a function named {wrapped:?}"
+        );
+        let symbol = format!("__pimcc1_via.{wrapped}");
+        let code = format!("endbr64\nmov {wrapped}@GOTPCREL(%rip),{register}\njmp {wrapper}");
+        self.define_shared(&symbol, SharedSection::Code, &code);
+        Ok(symbol)
+    }
+
+    /// Adds `bytes` to a section with these flags.
+    pub fn add_data(&mut self, section: &str, flags: &str, label: Option<&str>, bytes: &[u8]) {
+        _ = writeln!(self.text, ".section {section},\"{flags}\",@progbits");
+        if let Some(label) = label {
+            _ = writeln!(self.text, ".p2align 3\n{label}:");
+        }
+        for line in bytes.chunks(1 << 12) {
+            self.text.push_str(".ascii \"");
+            for &byte in line {
+                if byte.is_ascii_alphanumeric() || byte == b'_' {
+                    self.text.push(char::from(byte));
+                } else {
+                    let digits = [byte >> 6, byte >> 3 & 7, byte & 7];
+                    self.text.push('\\');
+                    self.text
+                        .extend(digits.map(|digit| char::from(b'0' + digit)));
+                }
+            }
+            self.text.push_str("\"\n");
+        }
+    }
+
+    /// The assembly, which leaves the section as it found it.
+    pub fn into_text(self) -> String {
+        if self.text.is_empty() {
+            return self.text;
+        }
+        format!(
+            "\n.att_syntax\n.pushsection .text\n{}.popsection\n",
+            self.text
+        )
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum SharedSection {
+    Code,
+    Zeros,
+}

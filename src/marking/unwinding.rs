@@ -1,0 +1,155 @@
+//! Connects a module to the run-time support that ends the regions of dropped frames. Code that
+//! does not unwind runs none of it.
+
+use anyhow::{Context, Result};
+
+use super::runtime::{Piece, Runtime};
+use crate::ir::{Builder, Call, Function, Instruction, Module, Opcode, Value};
+
+const LONGJMPS: [&str; 4] = ["longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"];
+const SETJMPS: [&str; 5] = [
+    "setjmp",
+    "_setjmp",
+    "sigsetjmp",
+    "__sigsetjmp",
+    "llvm.eh.sjlj.setjmp",
+];
+const SWITCHES: [&str; 2] = ["swapcontext", "setcontext"];
+
+/// Sends every `longjmp` and context switch through the support, and restarts a frame's regions
+/// where one lands. Returns whether there was any.
+pub fn intercept_jumps(module: &Module, runtime: &mut Runtime) -> Result<bool> {
+    let declared = |name: &&'static str| {
+        let function = module
+            .function(name)
+            .filter(|f| f.is_declaration() && f.is_used());
+        function.map(|function| (*name, function))
+    };
+    let mut found = false;
+    for (names, wrapper) in [
+        (&LONGJMPS[..], "__pimcc1_wrap_longjmp"),
+        (&SWITCHES, "__pimcc1_wrap_switch"),
+    ] {
+        for (name, function) in names.iter().filter_map(declared) {
+            let stand_in = runtime.define_wrapping(name, wrapper, "%rdx")?;
+            function
+                .replace_all_uses_with(module.declare_function(stand_in, function.value_type())?)?;
+            found = true;
+        }
+    }
+    let mut calls = |names: &[&'static str]| -> Vec<Call<'_>> {
+        let functions = names
+            .iter()
+            .filter_map(declared)
+            .map(|(_, function)| function);
+        let calls: Vec<_> = functions.flat_map(plain_calls).collect();
+        found |= !calls.is_empty();
+        calls
+    };
+    for call in calls(&SETJMPS) {
+        if call.ty().int_width() == Some(32) {
+            call_support(
+                Builder::after(*call),
+                "__pimcc1_after_setjmp",
+                &[call.as_value()],
+            )?;
+        }
+    }
+    for call in calls(&["llvm.eh.sjlj.longjmp"]) {
+        let buffer: Vec<_> = call.arguments().collect();
+        call_support(
+            Builder::before(*call),
+            "__pimcc1_before_builtin_longjmp",
+            &buffer,
+        )?;
+    }
+    // Its second return follows a switch, which has ended everything. So the first must match.
+    for call in calls(&["getcontext"]) {
+        call_support(Builder::before(*call), "__pimcc1_suspend", &[])?;
+        call_support(Builder::after(*call), "__pimcc1_resume", &[])?;
+    }
+    if found {
+        runtime.include(Piece::Frames);
+        runtime.include(Piece::Jumps);
+    }
+    Ok(found)
+}
+
+/// The calls of `callee`, but for those in a function that has been through this before.
+fn plain_calls(callee: Function<'_>) -> impl Iterator<Item = Call<'_>> {
+    (callee
+        .users()
+        .filter_map(|user| user.as_instruction()?.as_call()))
+    .filter(move |call| call.opcode() == Opcode::Call && call.called_function() == Some(callee))
+    .filter(|call| !super::is_marked(call.function()))
+}
+
+/// Calls a function of the support that returns nothing and does not throw.
+pub fn call_support<'m>(
+    builder: Builder<'m>,
+    name: &str,
+    arguments: &[Value<'m>],
+) -> Result<Call<'m>> {
+    let module = builder.module();
+    let parameters: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
+    let signature = module.function_type(module.void_type(), &parameters)?;
+    builder.call_indirect(
+        signature,
+        module.declare_function(name, signature)?,
+        arguments,
+    )
+}
+
+/// The back end would send several `resume`s to one shared call, in a block with no note.
+pub fn separate_resumes(function: Function<'_>) -> Result<()> {
+    let resumes: Vec<Instruction<'_>> = (function.blocks().filter_map(|block| block.terminator()))
+        .filter(|last| last.opcode() == Opcode::Resume)
+        .collect();
+    for &resume in resumes.iter().filter(|_| resumes.len() > 1) {
+        let builder = Builder::before(resume);
+        let exception = builder.extract_value(resume.operand(0).context("an empty resume")?, 0)?;
+        call_support(builder, "_Unwind_Resume", &[exception])?
+            .attributes()
+            .insert("noreturn")?;
+        let block = resume.block();
+        resume.erase()?;
+        Builder::at_end(block).unreachable()?;
+    }
+    Ok(())
+}
+
+/// The directive that makes the unwinder tell the support about each frame of `function`.
+///
+/// Where exceptions cannot start or end, the module only refers to the support, so that a plain C
+/// program goes without it.
+pub fn personality_directive(
+    function: Function<'_>,
+    carries_support: bool,
+    runtime: &mut Runtime,
+) -> Result<String> {
+    const PC_RELATIVE: u8 = 0x1b;
+    const INDIRECT: u8 = 0x80;
+    let has_pads = function.blocks().any(|block| block.is_exception_pad());
+    let own = function.personality().filter(|_| has_pads);
+    if own.is_none() && !carries_support {
+        runtime.define(
+            "personality",
+            ".weak __pimcc1_personality\n.hidden __pimcc1_personality\n\
+             .section .data.rel.ro.pimcc,\"aw\",@progbits\n.p2align 3\n\
+             .Lpimcc_personality: .quad __pimcc1_personality",
+        );
+        return Ok(format!(
+            ".cfi_personality {},.Lpimcc_personality",
+            INDIRECT | PC_RELATIVE
+        ));
+    }
+    runtime.include(Piece::Frames);
+    let symbol = match own {
+        Some(own) => {
+            let name = String::from_utf8_lossy(&own.name()).into_owned();
+            runtime.define_wrapping(&name, "__pimcc1_wrap_personality", "%r9")?
+        }
+        None => "__pimcc1_personality".to_owned(),
+    };
+    Ok(format!(".cfi_personality {PC_RELATIVE},{symbol}"))
+}
