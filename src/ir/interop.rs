@@ -3,6 +3,9 @@
 //! inkwell frees what it erases, as C++ does, so its rules hold for whatever it touches. Each
 //! conversion to inkwell counts as an edit, since this side cannot see what happens there.
 
+// Everything here is generic or `#[inline]`, so that only programs that use it link inkwell's code.
+// That code names every LLVM target and pass, whose constructors would run at each start.
+
 use std::mem::ManuallyDrop;
 
 use anyhow::{Result, ensure};
@@ -48,6 +51,7 @@ impl Module {
     }
 
     /// The handle of an inkwell block of this module.
+    #[inline]
     pub fn block_from_inkwell(&self, block: BasicBlock<'_>) -> Result<Block<'_>> {
         let function = block
             .get_parent()
@@ -74,6 +78,7 @@ impl Module {
 
 impl<'m> Type<'m> {
     /// It for inkwell, which has no form for labels, tokens, metadata and target types.
+    #[inline]
     pub fn to_inkwell(self) -> Option<AnyTypeEnum<'m>> {
         use TypeKind::{Label, Metadata, TargetExt, Token, X86Amx};
         let is_known = !matches!(self.kind(), Label | Metadata | TargetExt | Token | X86Amx);
@@ -84,6 +89,7 @@ impl<'m> Type<'m> {
 
 impl<'m> Value<'m> {
     /// It for inkwell, if it is a number, pointer, vector or aggregate.
+    #[inline]
     pub fn to_inkwell(self) -> Option<BasicValueEnum<'m>> {
         let is_basic = !self.ty().is_void() && self.ty().to_inkwell().is_some();
         // SAFETY: it is a live value of a type that inkwell knows.
@@ -93,6 +99,7 @@ impl<'m> Value<'m> {
 
 impl<'m> Instruction<'m> {
     /// It for inkwell.
+    #[inline]
     pub fn to_inkwell(self) -> InstructionValue<'m> {
         // SAFETY: it is a live instruction.
         unsafe { InstructionValue::new(self.edit()) }
@@ -101,6 +108,7 @@ impl<'m> Instruction<'m> {
 
 impl<'m> Block<'m> {
     /// It for inkwell.
+    #[inline]
     pub fn to_inkwell(self) -> BasicBlock<'m> {
         self.edit();
         // SAFETY: it is a live block.
@@ -110,6 +118,7 @@ impl<'m> Block<'m> {
 
 impl<'m> Function<'m> {
     /// It for inkwell.
+    #[inline]
     pub fn to_inkwell(self) -> FunctionValue<'m> {
         // SAFETY: it is a live function.
         unsafe { FunctionValue::new(self.edit()) }.expect("a handle is never null")
