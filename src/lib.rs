@@ -1,6 +1,7 @@
 //! A drop-in replacement for clang that marks basic blocks for simulators and runs LLVM passes
 //! written in Rust.
 
+pub mod binary;
 pub mod driver;
 pub mod format;
 pub mod graph;

@@ -1,7 +1,14 @@
 //! The `pimtool` command line: one file a command.
 
+mod asm;
+mod blocks;
+mod cfg;
 mod opt;
 pub mod output_file;
+mod profile;
+mod progress;
+mod region_table;
+mod report;
 mod solve;
 mod sweep_plot;
 pub mod table;
@@ -16,6 +23,16 @@ use clap::{CommandFactory, Parser};
 #[derive(Parser)]
 #[command(name = "pimtool", version)]
 enum Command {
+    /// List the marked regions of a binary
+    Blocks(blocks::Args),
+    /// Show the instructions of each region
+    Asm(asm::Args),
+    /// Draw a function's control flow, dominators or calls
+    Cfg(cfg::Args),
+    /// List the hottest code of counting runs or simulations
+    Profile(profile::Args),
+    /// Write one HTML page with hot code, source, assembly and graphs
+    Report(report::Args),
     /// Choose the regions to offload, from a CPU and a PIM simulation
     Solve(Box<solve::Args>),
     /// Run passes on a file of LLVM IR
@@ -29,6 +46,11 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Blocks(args) => args.run(),
+            Self::Asm(args) => args.run(),
+            Self::Cfg(args) => args.run(),
+            Self::Profile(args) => args.run(),
+            Self::Report(args) => args.run(),
             Self::Solve(args) => args.run(),
             Self::Opt(args) => args.run(),
             Self::Trace(args) => args.run(),

@@ -1,0 +1,198 @@
+//! Giving every instruction to a region.
+//!
+//! The notes only say where regions start. Terminators come after the end marker, and the back end
+//! adds code between regions and moves parts of one out of line, so the rest follows control flow.
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+
+use iced_x86::{FlowControl, Mnemonic};
+
+use super::code::{Instruction, Notes, Role};
+use super::function::Function;
+use super::unwind::Mark;
+
+/// Code between regions is a few moves and a jump.
+const MAX_GLUE: usize = 256;
+
+/// Sets each instruction's region, and returns how many start markers each region has.
+pub(super) fn assign_regions(
+    code: &mut [Instruction],
+    bodies: &[(Range<usize>, Notes)],
+    function: &Function,
+) -> Vec<u32> {
+    let mut flow = Flow::new(code, bodies, function);
+    let mut copies = vec![0; function.regions().len()];
+    for (body, notes) in bodies {
+        flow.apply_notes(body, notes, &mut copies);
+    }
+    flow.spread(0..flow.code.len());
+    flow.adopt_unreached();
+    copies
+}
+
+struct Flow<'c, 'f> {
+    code: &'c mut [Instruction],
+    function: &'f Function<'f>,
+    /// Whether the previous instruction can pass control to this one.
+    is_fallen_into: Vec<bool>,
+    /// Whether a machine basic block starts here.
+    is_leader: Vec<bool>,
+}
+
+impl<'c, 'f> Flow<'c, 'f> {
+    fn new(
+        code: &'c mut [Instruction],
+        bodies: &[(Range<usize>, Notes)],
+        function: &'f Function<'f>,
+    ) -> Self {
+        let mut is_leader = vec![false; code.len()];
+        let mut is_fallen_into = vec![false; code.len()];
+        for target in code.iter().filter_map(|it| it.jumps_to) {
+            is_leader[target] = true;
+        }
+        for at in bodies.iter().flat_map(|(body, _)| body.clone().skip(1)) {
+            let before = &code[at - 1];
+            let control = before.decoded.flow_control();
+            is_fallen_into[at] = match control {
+                _ if before.role == Role::Padding => false,
+                FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => false,
+                FlowControl::Return => false,
+                FlowControl::Exception => before.decoded.is_invalid(),
+                // The call may never return, and the jump is certain.
+                FlowControl::Call | FlowControl::IndirectCall => {
+                    !is_leader[at] || before.role == Role::Marker
+                }
+                _ => true,
+            };
+            let is_filler = matches!(code[at].decoded.mnemonic(), Mnemonic::Nop | Mnemonic::Int3);
+            if is_filler && !is_fallen_into[at] && !is_leader[at] && code[at].role == Role::Program
+            {
+                code[at].role = Role::Padding;
+            }
+            is_leader[at] |= control == FlowControl::ConditionalBranch;
+        }
+        for (is_leader, is_fallen_into) in is_leader.iter_mut().zip(&is_fallen_into) {
+            *is_leader |= !is_fallen_into;
+        }
+        Self {
+            code,
+            function,
+            is_fallen_into,
+            is_leader,
+        }
+    }
+
+    fn apply_notes(&mut self, body: &Range<usize>, notes: &Notes, copies: &mut [u32]) {
+        let mut previous = None;
+        let mut holds_entry = false;
+        for &(offset, mark) in notes {
+            let at = body.start + offset;
+            let since = previous.replace(at);
+            let Mark::Open(Some(number)) = mark else {
+                continue;
+            };
+            let Some(region) = self.function.region_index(number) else {
+                continue;
+            };
+            holds_entry |= region == 0;
+            // The first note behind a marker is that marker's. Any other restates what is open.
+            if offset > 0 && since != Some(at) && self.code[at - 1].role == Role::Marker {
+                copies[region] += 1;
+                let start = self.start_of_region(at - 1, since);
+                for instruction in &mut self.code[start..at] {
+                    instruction.region = Some(region);
+                }
+            } else if at < body.end {
+                self.code[at].region = Some(region);
+            }
+        }
+        if holds_entry && !body.is_empty() {
+            self.code[body.start].region.get_or_insert(0);
+        }
+    }
+
+    /// The first instruction of the region whose start marker ends at `marker`. `since` is where
+    /// the note before it lies.
+    fn start_of_region(&self, marker: usize, since: Option<usize>) -> usize {
+        let earliest = since.unwrap_or(0);
+        let leader = (earliest..=marker).rfind(|&at| self.is_leader[at]);
+        match leader {
+            // What is scheduled ahead of the marker runs as often as the block does.
+            Some(leader) if self.function.has_blocks() && self.code[leader].region.is_none() => {
+                leader
+            }
+            _ => (leader.unwrap_or(earliest)..=marker)
+                .rev()
+                .take_while(|&at| self.code[at].role == Role::Marker)
+                .last()
+                .unwrap_or(marker),
+        }
+    }
+
+    /// Passes on the regions of the instructions in `from`, by falling through before by jumps.
+    fn spread(&mut self, from: Range<usize>) {
+        let mut jumps = VecDeque::new();
+        for at in from {
+            self.fall_from(at, &mut jumps);
+        }
+        while let Some((target, region)) = jumps.pop_front() {
+            if self.code[target].region.is_none() {
+                self.code[target].region = Some(region);
+                self.fall_from(target, &mut jumps);
+            }
+        }
+    }
+
+    fn fall_from(&mut self, mut at: usize, jumps: &mut VecDeque<(usize, usize)>) {
+        let Some(region) = self.code[at].region else {
+            return;
+        };
+        loop {
+            jumps.extend(self.code[at].jumps_to.map(|target| (target, region)));
+            at += 1;
+            if self.is_fallen_into.get(at) != Some(&true) || self.code[at].region.is_some() {
+                return;
+            }
+            self.code[at].region = Some(region);
+        }
+    }
+
+    /// Places padding, and the code that only a jump table or the unwinder reaches.
+    fn adopt_unreached(&mut self) {
+        // For each successor of a region that jumps through a table, that region.
+        let mut dispatchers = HashMap::new();
+        let mut seen = vec![false; self.function.regions().len()];
+        for jump in self
+            .code
+            .iter()
+            .filter(|it| it.decoded.is_jmp_near_indirect())
+        {
+            if let Some(region) = jump
+                .region
+                .filter(|&it| !std::mem::replace(&mut seen[it], true))
+            {
+                dispatchers.extend(self.function.successors(region).map(|to| (to, region)));
+            }
+        }
+        for at in 0..self.code.len() {
+            if self.code[at].region.is_some() || seen.is_empty() {
+                continue;
+            }
+            let before = at.checked_sub(1).and_then(|it| self.code[it].region);
+            let ahead = self.region_ahead(at);
+            let source = ahead.map(|region| *dispatchers.get(&region).unwrap_or(&region));
+            self.code[at].region = source.or(before);
+            self.spread(at..at + 1);
+        }
+    }
+
+    /// The region that the code at `at` leads to.
+    fn region_ahead(&self, at: usize) -> Option<usize> {
+        let path = std::iter::successors(Some(at), |&at| {
+            let falls = self.is_fallen_into.get(at + 1) == Some(&true);
+            falls.then_some(at + 1).or(self.code[at].jumps_to)
+        });
+        path.take(MAX_GLUE).find_map(|at| self.code[at].region)
+    }
+}

@@ -1,0 +1,198 @@
+//! A marked function, as the block map describes it.
+
+use std::fmt;
+use std::iter;
+use std::rc::Rc;
+
+use super::unwind::Body;
+use crate::format::block_map::{self, Place, Region, Unit};
+use crate::format::ids::{FunctionId, RegionId};
+use crate::format::symbol::demangle;
+use crate::graph::Graph;
+
+/// A marked function that has code in the file. Methods name a region by its index in
+/// [`regions`](Self::regions), which differs from its number unless regions are blocks.
+pub struct Function<'a> {
+    /// The value in rbx.
+    pub id: FunctionId,
+    /// Its demangled name.
+    pub name: String,
+    record: block_map::Function,
+    unit: Rc<Unit>,
+    /// By image, then by rising address.
+    pub(super) bodies: Vec<Body<'a>>,
+}
+
+/// A line of source. Shown as the file's last component and the line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Source<'a> {
+    /// The path that the compiler saw.
+    pub file: &'a str,
+    /// From 1.
+    pub line: u32,
+}
+
+impl fmt::Display for Source<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.file.rsplit('/').next().unwrap_or(self.file);
+        write!(f, "{name}:{}", self.line)
+    }
+}
+
+/// A way to group regions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScopeKind {
+    /// Each region alone.
+    Block,
+    /// Each loop, with the loops inside it.
+    Loop,
+    /// The whole function.
+    Function,
+}
+
+/// Regions that are summed up together.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    /// The region itself, the loop's header, or the function's first region.
+    pub head: usize,
+    /// All of them, the head included.
+    pub regions: Vec<usize>,
+}
+
+impl Function<'_> {
+    pub(super) fn new(unit: Rc<Unit>, record: block_map::Function) -> Self {
+        Self {
+            id: FunctionId(record.id),
+            name: demangle(unit.name(record.symbol)),
+            record,
+            unit,
+            bodies: Vec::new(),
+        }
+    }
+
+    /// Its mangled name.
+    pub fn symbol(&self) -> &str {
+        self.unit.name(self.record.symbol)
+    }
+
+    /// The `--pim-*` flags that it was built with.
+    pub fn settings(&self) -> &[String] {
+        &self.unit.settings
+    }
+
+    /// Whether it was compiled into the same object as `other`.
+    pub fn shares_object_with(&self, other: &Function) -> bool {
+        Rc::ptr_eq(&self.unit, &other.unit)
+    }
+
+    /// The value of `--pim-marker`.
+    pub fn marker(&self) -> &str {
+        self.unit.setting("marker").unwrap_or("pimprof")
+    }
+
+    /// The value of `--pim-granularity`.
+    pub fn granularity(&self) -> &str {
+        self.unit.setting("granularity").unwrap_or("block")
+    }
+
+    /// Whether its regions are basic blocks.
+    pub fn has_blocks(&self) -> bool {
+        self.granularity() == "block"
+    }
+
+    /// Its regions, by rising number.
+    pub fn regions(&self) -> &[Region] {
+        &self.record.regions
+    }
+
+    /// The index of the region with this number.
+    pub fn region_index(&self, number: u32) -> Option<usize> {
+        let regions = self.regions();
+        match regions.get(number as usize) {
+            Some(region) if region.number == number => Some(number as usize),
+            _ => regions.binary_search_by_key(&number, |it| it.number).ok(),
+        }
+    }
+
+    /// The ids that the markers of `region` carry.
+    pub fn region_id(&self, region: usize) -> RegionId {
+        RegionId::new(self.id.0, self.regions()[region].number.into())
+    }
+
+    /// Where it is defined.
+    pub fn source(&self) -> Option<Source<'_>> {
+        self.resolve(self.record.place)
+    }
+
+    /// The first line of `region`.
+    pub fn region_source(&self, region: usize) -> Option<Source<'_>> {
+        self.resolve(self.regions()[region].place)
+    }
+
+    /// The line that stands for `scope`.
+    pub fn scope_source(&self, kind: ScopeKind, scope: &Scope) -> Option<Source<'_>> {
+        match kind {
+            ScopeKind::Function => self.source(),
+            _ => (iter::once(&scope.head).chain(&scope.regions))
+                .find_map(|&region| self.region_source(region)),
+        }
+    }
+
+    fn resolve(&self, place: Option<Place>) -> Option<Source<'_>> {
+        place.map(|place| Source {
+            file: self.unit.name(place.file),
+            line: place.line,
+        })
+    }
+
+    /// The mangled names of what `region` calls directly.
+    pub fn callees(&self, region: usize) -> impl Iterator<Item = &str> {
+        (self.regions()[region].callees.iter()).map(|&name| self.unit.name(name))
+    }
+
+    /// The regions that control can pass to from `region`.
+    pub fn successors(&self, region: usize) -> impl Iterator<Item = usize> {
+        (self.regions()[region].successors.iter()).filter_map(|&number| self.region_index(number))
+    }
+
+    /// The control-flow graph of its regions, with each edge once.
+    pub fn graph(&self) -> Graph {
+        let count = self.regions().len();
+        let mut edges: Vec<_> = (0..count)
+            .flat_map(|from| self.successors(from).map(move |to| (from, to)))
+            .collect();
+        edges.sort_unstable();
+        edges.dedup();
+        Graph::from_edges(count, edges)
+    }
+
+    /// The headers of the loops that hold `region`, innermost first.
+    pub fn loops_around(&self, region: usize) -> impl Iterator<Item = usize> {
+        let regions = self.regions();
+        let innermost = regions[region].in_loop.and_then(|it| self.region_index(it));
+        iter::successors(innermost, move |&header| {
+            let parent = self.region_index(regions[header].parent_loop?)?;
+            // A damaged map could make a loop its own ancestor.
+            (regions[parent].loop_depth < regions[header].loop_depth).then_some(parent)
+        })
+    }
+
+    /// Its blocks, its loops, or itself, by rising head.
+    pub fn scopes(&self, kind: ScopeKind) -> Vec<Scope> {
+        let all = 0..self.regions().len();
+        let scope = |head, regions| Scope { head, regions };
+        let mut scopes: Vec<_> = match kind {
+            ScopeKind::Block => all.map(|region| scope(region, vec![region])).collect(),
+            ScopeKind::Function => vec![scope(0, all.collect())],
+            ScopeKind::Loop => {
+                let mut loops: Vec<_> = all.clone().map(|head| scope(head, Vec::new())).collect();
+                for region in all {
+                    (self.loops_around(region)).for_each(|head| loops[head].regions.push(region));
+                }
+                loops
+            }
+        };
+        scopes.retain(|scope| !scope.regions.is_empty());
+        scopes
+    }
+}

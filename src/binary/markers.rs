@@ -1,0 +1,187 @@
+//! Telling pimcc's instructions from the program's.
+
+use iced_x86::{Mnemonic, OpKind, Register};
+
+use super::code::{Instruction, Notes, Role};
+use super::function::Function;
+use super::symbols::Symbols;
+use super::unwind::Mark;
+
+const RUNTIME_PREFIX: &[u8] = b"__pimcc";
+
+/// Gives the marker instructions of one body their role.
+pub(super) fn recognise(
+    code: &mut [Instruction],
+    notes: &Notes,
+    function: &Function,
+    symbols: &Symbols,
+) {
+    let is_counted = function.marker() == "count";
+    for (index, &(at, mark)) in notes.iter().enumerate() {
+        match mark {
+            Mark::MarkerCode => {
+                let end = notes.get(index + 1).map_or(code.len(), |&(end, _)| end);
+                claim(&mut code[at..end]);
+            }
+            Mark::Open(Some(_)) if is_counted && at > 0 && is_increment(&code[at - 1]) => {
+                code[at - 1].role = Role::Marker;
+            }
+            Mark::Open(_) => {}
+        }
+    }
+    for at in 0..code.len() {
+        let decoded = &code[at].decoded;
+        match decoded.mnemonic() {
+            Mnemonic::Xchg if is_magic(&code[at]) => {
+                claim_sniper_marker(code, at, function);
+            }
+            Mnemonic::Call => {
+                let target = symbols.target(decoded);
+                let is_named = target.is_some_and(|it| it.name.mangled.starts_with(RUNTIME_PREFIX));
+                claim_hook_call(code, at, function, is_named);
+            }
+            // The back end may move the load of the function's id away from its marker.
+            Mnemonic::Mov if constant(&code[at]).is_some_and(|it| it.1 == function.id.0) => {
+                code[at].role = Role::Marker;
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Claims the load of ecx that a block which branches to itself leaves to the block before it.
+/// The instructions must have their regions.
+pub(super) fn recognise_hoisted(code: &mut [Instruction], function: &Function) {
+    let number_in_rcx = |instruction: &Instruction| match constant(instruction)? {
+        (Register::RCX, value) => Some(value),
+        _ => None,
+    };
+    // For each region, whether its first marker loads rcx itself.
+    let mut loads_rcx = vec![None; function.regions().len()];
+    for (at, marker) in code.iter().enumerate() {
+        if let (true, Some(region)) = (is_magic(marker), marker.region) {
+            let mut before = code[..at]
+                .iter()
+                .rev()
+                .take(3)
+                .take_while(|it| it.role == Role::Marker);
+            loads_rcx[region].get_or_insert_with(|| before.any(|it| number_in_rcx(it).is_some()));
+        }
+    }
+    // Going backwards, the region whose end marker has been passed: a load before it is too early.
+    let mut ended = None;
+    for instruction in code.iter_mut().rev() {
+        let Some(from) = instruction.region else {
+            continue;
+        };
+        if is_magic(instruction) {
+            ended = Some(from);
+        } else if let Some(number) = number_in_rcx(instruction).and_then(|it| it.try_into().ok())
+            && let Some(to) = function
+                .region_index(number)
+                .filter(|&to| loads_rcx[to] == Some(false))
+            && (from == to || ended != Some(from))
+            && (from == to || function.successors(from).any(|it| it == to))
+        {
+            instruction.role = Role::Marker;
+        }
+    }
+}
+
+fn is_magic(instruction: &Instruction) -> bool {
+    instruction.decoded.mnemonic() == Mnemonic::Xchg
+        && operands_are(instruction, Register::BX, Register::BX)
+}
+
+/// Claims the `xchg %bx,%bx` at `at` and the loads of its registers.
+fn claim_sniper_marker(code: &mut [Instruction], at: usize, function: &Function) {
+    // Each register with the value loaded into it, nearest first.
+    let mut loads = (code[..at].iter().rev().take(3)).map_while(constant);
+    let Some(command) = loads.find_map(|(to, value)| (to == Register::RAX).then_some(value)) else {
+        return;
+    };
+    let is_argument = |register, value| match (command, register) {
+        (_, Register::RAX) => value == command,
+        (1024 | 1025, Register::RBX) => value == function.id.0 || value == 1,
+        (1024 | 1025, Register::RCX) => value == 1 || is_region(function, value),
+        (1026 | 1027, Register::RBX) => true,
+        (1026 | 1027, Register::RCX) => value <= 1,
+        // The classic form loads zeros for the region of interest.
+        (_, Register::RBX | Register::RCX) => function.marker() == "pimprof-classic" && value == 0,
+        _ => false,
+    };
+    if !matches!(command, 1 | 2 | 1024..=1027) {
+        return;
+    }
+    let (mut start, mut end) = (first_load(code, at, is_argument), at + 1);
+    if start > 0
+        && operands_are(&code[start - 1], Register::R11, Register::RBX)
+        && (code.get(end)).is_some_and(|it| operands_are(it, Register::RBX, Register::R11))
+    {
+        (start, end) = (start - 1, end + 1);
+    }
+    claim(&mut code[start..end]);
+}
+
+/// Claims the call at `at` and the loads of its arguments, if it is pimcc's.
+fn claim_hook_call(code: &mut [Instruction], at: usize, function: &Function, is_named: bool) {
+    let start = first_load(code, at, |register, value| match register {
+        Register::RDI => value == function.id.0 || value == 1,
+        Register::RSI => value == 1 || is_region(function, value),
+        Register::RDX => value <= 1,
+        _ => false,
+    });
+    // In a stripped file, only the id gives the call away.
+    let passes_id =
+        (code[start..at].iter()).any(|it| constant(it) == Some((Register::RDI, function.id.0)));
+    if is_named || passes_id {
+        claim(&mut code[start..=at]);
+    }
+}
+
+/// Where the loads before `at` begin that each put an expected constant in another register.
+fn first_load(code: &[Instruction], at: usize, expects: impl Fn(Register, u64) -> bool) -> usize {
+    let mut loaded = 0u32;
+    let loads = code[..at].iter().rev().map_while(constant);
+    let own = loads.take_while(|&(register, value)| {
+        let before = loaded;
+        loaded |= 1 << register.number();
+        loaded != before && expects(register, value)
+    });
+    at - own.count()
+}
+
+/// The 64-bit register that `instruction` sets to a constant, and the constant.
+fn constant(instruction: &Instruction) -> Option<(Register, u64)> {
+    let decoded = &instruction.decoded;
+    let register = decoded.op0_register();
+    let value = match decoded.mnemonic() {
+        Mnemonic::Mov => decoded.try_immediate(1).ok()?,
+        Mnemonic::Xor if decoded.op1_register() == register => 0,
+        _ => return None,
+    };
+    (register.is_gpr32() || register.is_gpr64()).then(|| (register.full_register(), value))
+}
+
+fn operands_are(instruction: &Instruction, first: Register, second: Register) -> bool {
+    let decoded = &instruction.decoded;
+    matches!(decoded.mnemonic(), Mnemonic::Mov | Mnemonic::Xchg)
+        && (decoded.op0_register(), decoded.op1_register()) == (first, second)
+}
+
+fn is_increment(instruction: &Instruction) -> bool {
+    matches!(
+        instruction.decoded.mnemonic(),
+        Mnemonic::Inc | Mnemonic::Add
+    ) && instruction.decoded.op0_kind() == OpKind::Memory
+}
+
+fn is_region(function: &Function, number: u64) -> bool {
+    u32::try_from(number).is_ok_and(|number| function.region_index(number).is_some())
+}
+
+fn claim(code: &mut [Instruction]) {
+    for instruction in code {
+        instruction.role = Role::Marker;
+    }
+}

@@ -1,0 +1,133 @@
+//! Finding marked code through the notes in `.eh_frame`.
+
+use anyhow::{Context, Result};
+use gimli::{
+    BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, EndianSlice, FrameDescriptionEntry,
+    LittleEndian, Register, UnwindSection,
+};
+
+use super::image::Image;
+use crate::format::frame_notes::{self, Note, Open};
+use crate::format::ids::{FunctionId, RegionId};
+
+const DAMAGED: &str = "the unwind table is damaged";
+const NOTED: Register = Register(frame_notes::REGISTER as u16);
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+/// The code of one unwind entry: a marked function, a copy of one, or a part of one.
+pub(super) struct Body<'a> {
+    pub function: FunctionId,
+    pub image: usize,
+    pub address: u64,
+    pub bytes: &'a [u8],
+    /// By rising address.
+    pub marks: Vec<(u64, Mark)>,
+}
+
+/// What a note means for the instructions around it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mark {
+    /// The number of the function's innermost open region.
+    Open(Option<u32>),
+    MarkerCode,
+}
+
+impl Body<'_> {
+    /// The numbers of the regions that its notes open.
+    pub fn opened(&self) -> impl Iterator<Item = u32> {
+        self.marks.iter().filter_map(|&(_, mark)| match mark {
+            Mark::Open(number) => number,
+            Mark::MarkerCode => None,
+        })
+    }
+}
+
+/// The marked code of `image`, whose index is `index`, by rising address.
+pub(super) fn bodies<'a>(image: &Image<'a>, index: usize) -> Result<Vec<Body<'a>>> {
+    let mut bodies = Vec::new();
+    for section in image.sections_named(".eh_frame") {
+        let bytes = image.content(&section)?;
+        let mut table = EhFrame::new(&bytes, LittleEndian);
+        table.set_address_size(8);
+        let bases = BaseAddresses::default().set_eh_frame(image.address_of(&section));
+        let mut entries = table.entries(&bases);
+        while let Some(entry) = entries.next().context(DAMAGED)? {
+            let CieOrFde::Fde(entry) = entry else {
+                continue;
+            };
+            let entry = entry.parse(EhFrame::cie_from_offset).context(DAMAGED)?;
+            let address = entry.initial_address();
+            // `ld -r` may keep the entry of a function that it folded away.
+            let Some(bytes) = image.code(address, entry.len()) else {
+                continue;
+            };
+            let mut marks = Vec::new();
+            if let Some(function) = read_notes(&entry, &table, &bases, &mut marks)? {
+                bodies.push(Body {
+                    function,
+                    image: index,
+                    address,
+                    bytes,
+                    marks,
+                });
+            }
+        }
+    }
+    bodies.sort_by_key(|body| body.address);
+    // Entries overlap only in a damaged file, where they would multiply the work.
+    bodies.dedup_by(|next, kept| next.address < kept.address + kept.bytes.len() as u64);
+    Ok(bodies)
+}
+
+/// Adds the entry's notes to `marks`, and returns the function that it names, if any.
+fn read_notes(
+    entry: &FrameDescriptionEntry<Bytes>,
+    table: &EhFrame<Bytes>,
+    bases: &BaseAddresses,
+    marks: &mut Vec<(u64, Mark)>,
+) -> Result<Option<FunctionId>> {
+    use CallFrameInstruction::{AdvanceLoc, Nop, Offset, Restore, ValExpression};
+
+    let mut function = None;
+    let mut address = entry.initial_address();
+    let mut previous = Nop;
+    let mut instructions = entry.instructions(table, bases);
+    while let Some(instruction) = instructions.next().context(DAMAGED)? {
+        match (&previous, &instruction) {
+            (_, AdvanceLoc { delta }) => address = address.saturating_add(u64::from(*delta)),
+            (
+                ValExpression {
+                    register: NOTED,
+                    expression,
+                },
+                Restore { register: NOTED },
+            ) => {
+                let constants = expression.get(table).context(DAMAGED)?.0;
+                match Note::decode(&constants, function.unwrap_or(FunctionId(0)))? {
+                    Note::Function(id, _) => function = Some(id),
+                    Note::Open(open) => marks.push((address, Mark::Open(innermost(&open)))),
+                    Note::MarkerCode => marks.push((address, Mark::MarkerCode)),
+                }
+            }
+            (
+                Offset {
+                    register: NOTED,
+                    factored_offset: number,
+                },
+                Restore { register: NOTED },
+            ) => marks.push((address, Mark::Open(u32::try_from(*number).ok()))),
+            (_, Restore { register: NOTED }) => marks.push((address, Mark::Open(None))),
+            _ => {}
+        }
+        previous = instruction;
+    }
+    Ok(function)
+}
+
+fn innermost(open: &[Open]) -> Option<u32> {
+    open.iter().rev().find_map(|open| match open {
+        Open::Region(region) if region.id != RegionId::MAIN => region.id.block.try_into().ok(),
+        _ => None,
+    })
+}

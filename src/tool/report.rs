@@ -1,0 +1,227 @@
+//! `pimtool report`: one self-contained HTML page.
+//!
+//! The page holds JSON: an index that its script reads at once, and one element for each function
+//! that it reads when the function is opened. `report/page.js` documents the fields.
+
+mod detail;
+mod sources;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::ProgressIterator;
+use serde::Serialize;
+
+use super::output_file::OutputFile;
+use super::region_table::Subject;
+use super::{profile, progress};
+use crate::binary::prediction::{Prediction, predict};
+use crate::binary::profile::{Locator, Measure, Profile};
+use crate::binary::{Binary, Contents, Function, Listing, ScopeKind, Syntax};
+use crate::format::decisions::{Decisions, Side};
+use detail::Detail;
+use sources::Sources;
+
+/// The options of `pimtool report`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// An executable, shared library, object or archive built with pimcc
+    binary: PathBuf,
+    /// Profiles of a --pim-marker=count build, or Sniper's pimprofstats.out; they are added up
+    files: Vec<PathBuf>,
+    /// Show where this decision file puts each region
+    #[arg(short, long, value_name = "FILE")]
+    decisions: Option<PathBuf>,
+    /// The assembly dialect
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    syntax: Syntax,
+    /// The page to write
+    #[arg(short, long, value_name = "FILE", default_value = "report.html")]
+    output: PathBuf,
+}
+
+#[derive(Default, Serialize)]
+struct Index<'a> {
+    title: String,
+    settings: &'a [String],
+    warnings: Vec<String>,
+    /// The unit of heat, if there is a profile.
+    unit: Option<&'static str>,
+    total: f64,
+    counted: bool,
+    decided: bool,
+    predictions: Vec<Prediction>,
+    unplaced: Vec<(&'static str, f64)>,
+    names: Vec<&'a str>,
+    ids: Vec<String>,
+    functions: Vec<Row>,
+    loops: Vec<Row>,
+    blocks: Vec<Row>,
+}
+
+/// The function's index, the first region's number, its source, the instructions, the count, the
+/// heat, the regions on PIM and all the regions. An array takes a third of an object's bytes.
+type Row = (usize, u32, String, usize, u64, Heat, usize, usize);
+
+/// Written without `.0` if it is whole, as most are.
+#[derive(Clone, Copy, Default)]
+struct Heat(f64);
+
+impl Serialize for Heat {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 as u64 {
+            whole if whole as f64 == self.0 => serializer.serialize_u64(whole),
+            _ => serializer.serialize_f32(self.0 as f32),
+        }
+    }
+}
+
+/// What is known of one region, beyond the block map.
+#[derive(Clone, Copy)]
+struct Facts {
+    size: usize,
+    count: u64,
+    heat: f64,
+    side: Option<Side>,
+}
+
+impl Args {
+    /// Writes the page.
+    pub fn run(self) -> Result<ExitCode> {
+        let contents = Contents::open(&self.binary)?;
+        let mut binary = Binary::parse(&contents)?;
+        binary.read_lines()?;
+        let inputs = self
+            .files
+            .iter()
+            .chain(&self.decisions)
+            .chain([&self.binary]);
+        let inputs: Vec<&Path> = inputs.map(PathBuf::as_path).collect();
+        let mut out = OutputFile::create(&self.output, &inputs)?;
+        let profile = profile::read(&binary, &self.files)?;
+        let mut index = self.index(&binary, &profile);
+        let sides = self.sides(&binary, &mut index.warnings)?;
+
+        write!(
+            out,
+            "{}<style>\n{}</style>\n",
+            include_str!("report/page.html"),
+            include_str!("report/page.css")
+        )?;
+        let mut listing = Listing::new(&binary, self.syntax);
+        let mut sources = Sources::new(&self.binary);
+        let bar = progress::bar("Writing the report", binary.functions().len());
+        for (number, function) in binary.functions().iter().enumerate().progress_with(bar) {
+            let code = binary.code(function);
+            let known = code.sizes().into_iter().zip(&profile.samples[number]);
+            let facts = known
+                .zip(&sides[number])
+                .map(|((size, sample), &side)| Facts {
+                    size,
+                    count: sample.count,
+                    heat: profile.measure().of(sample),
+                    side,
+                });
+            let facts: Vec<Facts> = facts.collect();
+            index.add(function, &facts);
+            let detail = Detail::new(&binary, function, &code, &facts, &mut listing, &mut sources);
+            write_data(&mut out, &format!("f{number}"), &detail)?;
+        }
+        write_data(&mut out, "index", &index)?;
+        let script = [
+            include_str!("report/graph.js"),
+            include_str!("report/page.js"),
+        ];
+        write!(out, "<script>\n{}</script>\n", script.concat())?;
+        out.finish()?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn index<'a>(&self, binary: &'a Binary, profile: &Profile) -> Index<'a> {
+        let measure = profile.measure();
+        let unplaced = profile.unplaced.iter();
+        let name = self.binary.file_name().unwrap_or_default();
+        Index {
+            title: name.to_string_lossy().into_owned(),
+            settings: binary.functions()[0].settings(),
+            warnings: profile.warnings.clone(),
+            unit: (!self.files.is_empty()).then_some(match measure {
+                Measure::Time => "ns",
+                Measure::Instructions => "instructions",
+                Measure::Starts => "starts",
+            }),
+            total: measure.of(&profile.total()),
+            counted: profile.has_counts,
+            decided: self.decisions.is_some(),
+            predictions: predict(binary, profile),
+            unplaced: (unplaced.map(|(id, it)| (Subject::unplaced(*id).name, measure.of(it))))
+                .collect(),
+            ..Index::default()
+        }
+    }
+
+    /// Where each region of each function runs, if the decision file says.
+    fn sides(&self, binary: &Binary, warnings: &mut Vec<String>) -> Result<Vec<Vec<Option<Side>>>> {
+        let functions = binary.functions().iter();
+        let mut sides: Vec<_> = functions.map(|it| vec![None; it.regions().len()]).collect();
+        if let Some(file) = &self.decisions {
+            let decisions = Decisions::read(file)?;
+            let mut locator = Locator::new(binary);
+            let positions = locator.locate(file, decisions.rows().iter().map(|it| it.region))?;
+            for (row, position) in decisions.rows().iter().zip(positions) {
+                if let Some(at) = position {
+                    sides[at.function][at.region] = Some(row.side);
+                }
+            }
+            profile::warn(&locator.warnings);
+            warnings.append(&mut locator.warnings);
+        }
+        Ok(sides)
+    }
+}
+
+impl<'a> Index<'a> {
+    fn add(&mut self, function: &'a Function, facts: &[Facts]) {
+        let number = self.names.len();
+        self.names.push(&function.name);
+        self.ids.push(function.id.to_string());
+        let tables = [
+            (ScopeKind::Function, &mut self.functions),
+            (ScopeKind::Loop, &mut self.loops),
+            (ScopeKind::Block, &mut self.blocks),
+        ];
+        for (kind, rows) in tables {
+            rows.extend(function.scopes(kind).iter().map(|scope| {
+                let members = || scope.regions.iter().map(|&region| facts[region]);
+                let source = function.scope_source(kind, scope);
+                (
+                    number,
+                    function.regions()[scope.head].number,
+                    source.map_or(String::new(), |it| it.to_string()),
+                    members().map(|it| it.size).sum(),
+                    facts[scope.head].count,
+                    Heat(members().map(|it| it.heat).sum()),
+                    members().filter(|it| it.side == Some(Side::Pim)).count(),
+                    scope.regions.len(),
+                )
+            }));
+        }
+    }
+}
+
+/// Writes `data` as an element that the browser neither runs nor parses.
+fn write_data(out: &mut impl Write, id: &str, data: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_vec(data)?;
+    write!(out, "<script type=\"application/json\" id=\"{id}\">")?;
+    // With no `<`, no text can end the element or open a comment in it.
+    let mut written = 0;
+    for at in memchr::memchr_iter(b'<', &json) {
+        out.write_all(&json[written..at])?;
+        out.write_all(br"\u003c")?;
+        written = at + 1;
+    }
+    out.write_all(&json[written..])?;
+    out.write_all(b"</script>\n")
+}

@@ -1,0 +1,97 @@
+//! What the page shows of one function: its blocks' assembly, and the source behind it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::sources::{Excerpt, Sources};
+use super::{Facts, Heat};
+use crate::binary::{Binary, Code, Function, Listing, Role};
+use crate::format::decisions::Side;
+
+#[derive(Serialize)]
+pub struct Detail<'a> {
+    blocks: Vec<Block<'a>>,
+    files: Vec<Excerpt<'a>>,
+}
+
+/// The region's number, its successors, its loop's header and depth, its count, its heat, its side
+/// and its instructions. Code that is in no region has no number.
+type Block<'a> = (
+    Option<u32>,
+    &'a [u32],
+    Option<u32>,
+    u32,
+    u64,
+    Heat,
+    Option<&'static str>,
+    Vec<Line>,
+);
+
+/// An instruction's address and text, and the index of its file and its line, which may be 0.
+type Line = (u64, String, usize, u32);
+
+impl<'a> Detail<'a> {
+    pub fn new(
+        binary: &'a Binary,
+        function: &'a Function,
+        code: &Code,
+        facts: &[Facts],
+        listing: &mut Listing,
+        sources: &mut Sources,
+    ) -> Self {
+        // Each file with the heat of its lines that have code, the function's own file first.
+        let mut files: Vec<(&str, BTreeMap<u32, f64>)> = Vec::new();
+        files.extend(
+            function
+                .source()
+                .map(|it| (it.file, BTreeMap::from([(it.line, 0.0)]))),
+        );
+        let mut blocks = Vec::new();
+        for (index, mut own) in code.by_region().into_iter().enumerate() {
+            own.retain(|it| it.role != Role::Marker);
+            let with_lines = own.iter().map(|it| (it, binary.source(it)));
+            let with_lines: Vec<_> = with_lines.collect();
+            let placed = with_lines
+                .iter()
+                .filter(|(_, source)| source.is_some())
+                .count();
+            let share = facts.get(index).map_or(0.0, |it| it.heat / placed as f64);
+            let lines = with_lines.into_iter().map(|(instruction, source)| {
+                let (file, line) = source.map_or((0, 0), |source| {
+                    let known = files.iter().position(|&(file, _)| file == source.file);
+                    let file = known.unwrap_or_else(|| {
+                        files.push((source.file, BTreeMap::new()));
+                        files.len() - 1
+                    });
+                    *files[file].1.entry(source.line).or_default() += share;
+                    (file, source.line)
+                });
+                let text = listing.text(function, code, instruction).to_owned();
+                (binary.address(instruction), text, file, line)
+            });
+            let lines: Vec<Line> = lines.collect();
+            match function.regions().get(index).zip(facts.get(index)) {
+                Some((region, facts)) => blocks.push((
+                    Some(region.number),
+                    &region.successors[..],
+                    region.in_loop,
+                    region.loop_depth,
+                    facts.count,
+                    Heat(facts.heat),
+                    facts
+                        .side
+                        .map(|side| if side == Side::Pim { "PIM" } else { "CPU" }),
+                    lines,
+                )),
+                None if lines.is_empty() => {}
+                None => blocks.push((None, &[], None, 0, 0, Heat(0.0), None, lines)),
+            }
+        }
+        let files = files.iter().map(|(file, heat)| sources.excerpt(file, heat));
+        Self {
+            blocks,
+            files: files.collect(),
+        }
+    }
+}
