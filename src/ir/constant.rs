@@ -1,6 +1,6 @@
 //! Making and reading constants. The parts of aggregates and expressions are their operands.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use inkwell::llvm_sys::LLVMOpcode;
 
 use super::builder::RawBuilder;
@@ -39,6 +39,26 @@ impl<'m> Type<'m> {
         let raw = self.module.sized(self)?;
         // SAFETY: the type is live.
         Ok(self.module.value(unsafe { LLVMGetPoison(raw) }))
+    }
+
+    /// This number in an integer type, or in each lane of a vector of integers.
+    pub fn const_int(self, value: u64) -> Result<Value<'m>> {
+        let bits = self
+            .scalar()
+            .int_width()
+            .filter(|_| self.kind() != TypeKind::ScalableVector);
+        let scalar = self.module.const_int(
+            bits.with_context(|| format!("{self} is not an integer type"))?,
+            value,
+        );
+        let Some(lanes) = self.element_count() else {
+            return Ok(scalar);
+        };
+        let mut lanes = vec![scalar.raw; lanes as usize];
+        // SAFETY: the lanes are live constants of one type.
+        Ok(self
+            .module
+            .value(unsafe { LLVMConstVector(lanes.as_mut_ptr(), lanes.len() as u32) }))
     }
 
     /// The nearest constant of this floating-point type.

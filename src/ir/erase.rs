@@ -4,34 +4,35 @@
 //! that it is nobody's user. Functions cannot move, so they wait as nameless declarations.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
 use super::builder::RawBuilder;
 use super::ffi::*;
-use super::{Block, Function, Instruction, Linkage, Module, Value, ValueKind};
+use super::{Block, Function, Instruction, Linkage, Module, Use, Value, ValueKind};
 
 #[derive(Default)]
 pub(super) struct Graveyard {
     /// The first block of the hidden function.
     block: OnceCell<LLVMBasicBlockRef>,
     functions: RefCell<HashSet<LLVMValueRef>>,
-    /// Replacing a global frees the constants that mention it, so that waits as well.
-    replacements: RefCell<Vec<(LLVMValueRef, LLVMValueRef)>>,
+    replacements: RefCell<Replacements>,
+}
+
+/// Replacing a global frees the constants that mention it, so that waits as well.
+#[derive(Default)]
+struct Replacements {
+    in_order: Vec<(LLVMValueRef, LLVMValueRef)>,
+    /// Whether constants will mention each global that takes part, once all are done.
+    stays: HashMap<LLVMValueRef, bool>,
 }
 
 impl Graveyard {
     pub(super) fn replace_later(&self, old: LLVMValueRef, new: LLVMValueRef) {
-        self.replacements.borrow_mut().push((old, new));
-    }
-
-    fn will_replace(&self, global: LLVMValueRef) -> bool {
-        self.replacements
-            .borrow()
-            .iter()
-            .rev()
-            .any(|&(old, _)| old == global)
+        let mut replacements = self.replacements.borrow_mut();
+        replacements.in_order.push((old, new));
+        replacements.stays.extend([(old, false), (new, true)]);
     }
 }
 
@@ -63,8 +64,14 @@ impl Module {
     pub fn sweep(&mut self) {
         // SAFETY: no handle exists. Globals outlive all replacements, and are deleted unused.
         unsafe {
-            for (old, new) in self.graveyard().replacements.take() {
+            for (old, new) in self.graveyard().replacements.take().in_order {
+                // Direct uses were replaced at once, so these are newer, such as a wrapper's call.
+                let newer =
+                    Vec::from_iter(self.value(old).uses().filter(|found| found.is_direct()));
                 LLVMReplaceAllUsesWith(old, new);
+                for found in newer {
+                    LLVMSetOperand(found.user.raw, found.index as u32, old);
+                }
             }
             for function in self.graveyard().functions.take() {
                 LLVMReplaceAllUsesWith(function, LLVMGetPoison(LLVMTypeOf(function)));
@@ -214,29 +221,42 @@ impl<'m> Function<'m> {
         Ok(())
     }
 
+    /// Whether other code or a global uses it, directly or through constants.
+    fn is_used_outside(self) -> bool {
+        let in_constants = self
+            .module
+            .graveyard()
+            .replacements
+            .borrow()
+            .stays
+            .get(&self.raw)
+            .copied();
+        let counts = |found: &Use<'m>| found.is_direct() || in_constants.is_none();
+        let mut pending = Vec::from_iter(self.uses().filter(counts).map(|found| found.user));
+        let mut seen = HashSet::new();
+        while let Some(user) = pending.pop() {
+            match user
+                .enclosing_function()
+                .map(Value::from)
+                .or(user.as_global().map(Value::from))
+            {
+                Some(owner) if owner != self.into() => return true,
+                None if seen.insert(user) => pending.extend(user.users()),
+                _ => {}
+            }
+        }
+        in_constants == Some(true)
+    }
+
     /// Removes it. This fails while something outside it uses it.
     pub fn erase(self) -> Result<()> {
         self.module.usable(self)?;
         let graveyard = &self.module.graveyard();
-        let is_used_outside = |value: Value<'m>, constants_count: bool| {
-            let mut pending = Vec::from_iter(value.users());
-            let mut seen = HashSet::new();
-            while let Some(user) = pending.pop() {
-                match user.enclosing_function() {
-                    Some(function) if function != self => return true,
-                    Some(_) => {}
-                    None if !constants_count || user == self.as_value() || user.is_erased() => {}
-                    None if user.as_global().is_some() => return true,
-                    None if seen.insert(user) => pending.extend(user.users()),
-                    None => {}
-                }
-            }
-            false
-        };
         let name = self.display_name();
-        let has_users =
-            self.is_used() && is_used_outside(self.into(), !graveyard.will_replace(self.raw));
-        ensure!(!has_users, "cannot erase `{name}`: it is still used");
+        ensure!(
+            !self.is_used_outside(),
+            "cannot erase `{name}`: it is still used"
+        );
         ensure!(
             !self.blocks().any(Block::has_address_taken),
             "cannot erase `{name}`: the address of one of its blocks is taken"

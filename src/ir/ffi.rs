@@ -5,8 +5,9 @@ use std::ffi::{CStr, CString, c_char, c_uint};
 pub(super) use inkwell::llvm_sys::core::*;
 pub(super) use inkwell::llvm_sys::prelude::*;
 
-// The C API cannot edit a phi's edges or move an instruction with its debug records. These C++
-// members can. They take only pointers and scalars, and the linker checks their signatures.
+// The C API cannot edit a phi's edges, move an instruction with its debug records, or grow a global
+// array. These C++ members can. They take only pointers and scalars, and their mangled names make
+// the linker check their parameters.
 unsafe extern "C" {
     #[link_name = "_ZN4llvm7PHINode19removeIncomingValueEjb"]
     pub(super) fn phi_remove_incoming(
@@ -24,6 +25,8 @@ unsafe extern "C" {
     pub(super) fn move_after_with_debug_records(instruction: LLVMValueRef, after: LLVMValueRef);
     #[link_name = "_ZN4llvm11Instruction14dropDbgRecordsEv"]
     pub(super) fn drop_debug_records(instruction: LLVMValueRef);
+    #[link_name = "_ZN4llvm14GlobalVariable18replaceInitializerEPNS_8ConstantE"]
+    pub(super) fn replace_initializer_and_type(variable: LLVMValueRef, initializer: LLVMValueRef);
     // As a plain number, which is all that callers need.
     #[link_name = "LLVMGetAtomicRMWBinOp"]
     pub(super) fn atomic_operation(instruction: LLVMValueRef) -> c_uint;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::ffi::*;
 use super::value::handle;
-use super::{Linkage, Module, Type, Value};
+use super::{Function, Linkage, Module, Type, Value};
 
 handle! {
     /// A function, global variable, alias or ifunc. As a value, it is its address.
@@ -86,6 +86,43 @@ impl Module {
                 .ok_or_else(|| global.name_is_taken()),
             None => self.add_global_variable(name, ty),
         }
+    }
+
+    /// Has `function`, which takes and returns nothing, run before `main`. Lower priorities run
+    /// first, and 65535 is the usual one.
+    pub fn add_constructor(&self, function: Function<'_>, priority: u16) -> Result<()> {
+        self.register("llvm.global_ctors", function, priority)
+    }
+
+    /// Has `function`, which takes and returns nothing, run at exit. Lower priorities run last.
+    pub fn add_destructor(&self, function: Function<'_>, priority: u16) -> Result<()> {
+        self.register("llvm.global_dtors", function, priority)
+    }
+
+    fn register(&self, list: &str, function: Function<'_>, priority: u16) -> Result<()> {
+        let (int, pointer) = (self.int_type(32), self.pointer_type());
+        let entry = self.struct_type(&[int, pointer, pointer])?;
+        ensure!(
+            function.value_type() == self.function_type(self.void_type(), &[])?,
+            "`{}` must take and return nothing",
+            function.display_name()
+        );
+        let mut fields = [
+            self.const_int(32, priority.into()).raw,
+            self.usable(function)?,
+            pointer.zero()?.raw,
+        ];
+        let list = self.declare_global_variable(list, self.array_type(entry, 0)?)?;
+        let old = list.initializer().into_iter().flat_map(Value::operands);
+        let mut entries = Vec::from_iter(old.filter(|old| old.ty() == entry).map(|old| old.raw));
+        // SAFETY: all are live constants, and each entry has the entry type.
+        unsafe {
+            entries.push(LLVMConstNamedStruct(entry.raw, fields.as_mut_ptr(), 3));
+            let array = LLVMConstArray2(entry.raw, entries.as_mut_ptr(), entries.len() as u64);
+            replace_initializer_and_type(list.edit(), array);
+        }
+        list.set_linkage(Linkage::Appending);
+        Ok(())
     }
 
     /// Adds a private constant that holds `text` and a NUL.

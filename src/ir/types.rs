@@ -4,6 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use anyhow::{Result, ensure};
+use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
 
 use super::ffi::*;
 use super::{Module, TypeKind};
@@ -142,6 +143,21 @@ impl<'m> Type<'m> {
     pub fn is_sized(self) -> bool {
         // SAFETY: the type is live.
         unsafe { LLVMTypeIsSized(self.raw) != 0 }
+    }
+
+    /// The bytes from one such value to the next in an array, on the module's target, if fixed.
+    pub fn size(self) -> Option<u64> {
+        let mut pending = vec![self];
+        while let Some(inner) = pending.pop() {
+            if matches!(inner.kind(), TypeKind::ScalableVector | TypeKind::TargetExt) {
+                return None;
+            }
+            pending.extend(inner.elements());
+        }
+        // SAFETY: the module is live, and the type has a fixed size.
+        self.is_sized().then(|| unsafe {
+            LLVMABISizeOfType(LLVMGetModuleDataLayout(self.module.raw), self.raw)
+        })
     }
 
     /// The width of an integer type.

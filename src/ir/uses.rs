@@ -15,6 +15,11 @@ pub struct Use<'m> {
 }
 
 impl<'m> Use<'m> {
+    /// Whether it can be changed in place. A constant would have to be rebuilt.
+    pub(super) fn is_direct(self) -> bool {
+        !self.user.is_constant() || self.user.as_global().is_some()
+    }
+
     /// The block of the user, if that is an instruction.
     pub fn block(self) -> Option<Block<'m>> {
         self.user.as_instruction().map(Instruction::block)
@@ -96,8 +101,8 @@ impl<'m> Value<'m> {
 
     /// Makes every user of an instruction, argument or global use `new`, debug records included.
     ///
-    /// A global can be replaced with another global. Constants that mention it, such as
-    /// initializers, follow at [`Module::sweep`](super::Module::sweep), after the pass.
+    /// A global can be replaced with another global. Constant arrays, structs and expressions that
+    /// mention it follow at [`Module::sweep`](super::Module::sweep), after the pass.
     pub fn replace_all_uses_with(self, new: impl Into<Value<'m>>) -> Result<()> {
         let new = new.into();
         self.check_replacement(new)?;
@@ -114,14 +119,17 @@ impl<'m> Value<'m> {
             "cannot replace all uses of a {}",
             self.kind()
         );
-        if new.as_global().is_some() {
+        ensure!(
+            self.users().all(|user| !user.is_constant()) || new.as_global().is_some(),
+            "constants mention `{}`, so only another global can replace it",
+            self.display_name()
+        );
+        if self.uses().any(|found| !found.is_direct()) {
             self.module.graveyard().replace_later(self.edit(), new.raw);
-        } else {
-            ensure!(
-                self.users().all(|user| user.as_instruction().is_some()),
-                "constants mention `{}`, so only another global can replace it",
-                self.display_name()
-            );
+        }
+        for found in self.uses().filter(|found| found.user.as_global().is_some()) {
+            // SAFETY: the global has this operand, and gets a live global of the same type.
+            unsafe { LLVMSetOperand(found.user.edit(), found.index as u32, new.raw) };
         }
         self.replace_uses_if(new, |_| true).map(drop)
     }

@@ -307,6 +307,56 @@ fn handles_stay_harmless_after_an_erase() -> Result<()> {
 }
 
 #[test]
+fn a_wrapper_that_replaces_a_function_can_still_call_it() -> Result<()> {
+    let mut module = parse(&format!("{DIAMOND}\n@pointer = global ptr @old"));
+    let old = module.function("old").unwrap();
+    let wrapper = module.add_function("wrapper", old.value_type())?;
+    old.replace_all_uses_with(wrapper)?;
+    let builder = Builder::at_end(wrapper.append_block("")?);
+    builder.ret(builder.call(old, &Vec::from_iter(wrapper.parameters()))?)?;
+    refused(old.erase(), "still used");
+    module.sweep();
+    let text = module.to_string();
+    for expected in [
+        "[ptr @wrapper]",
+        "global ptr @wrapper",
+        "%2 = call i32 @old(i32 %0)",
+    ] {
+        assert!(text.contains(expected), "{expected} in {text}");
+    }
+    module.verify()
+}
+
+#[test]
+fn constructors_and_destructors_join_those_of_the_program() -> Result<()> {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "hooks.c",
+        r#"int puts(const char *);
+        __attribute__((constructor)) void own(void) { puts("own"); }
+        void first(void) { puts("first"); }
+        void last(void) { puts("last"); }
+        int main(void) { puts("main"); }"#,
+    );
+    sandbox.sh("clang -emit-llvm -c hooks.c");
+    let module = Module::parse(&sandbox.read("hooks.bc"), "hooks.bc")?;
+    let function = |name| module.function(name).unwrap();
+    module.add_constructor(function("first"), 200)?;
+    module.add_destructor(function("last"), 200)?;
+    refused(
+        module.add_constructor(function("main"), 200),
+        "take and return nothing",
+    );
+    module.verify()?;
+    sandbox.write("hooked.bc", module.to_bitcode(UseListOrder::Keep));
+    assert_eq!(
+        sandbox.sh("clang hooked.bc -o hooked; ./hooked"),
+        "first\nown\nmain\nlast\n"
+    );
+    Ok(())
+}
+
+#[test]
 fn instructions_and_blocks_move_and_clone() -> Result<()> {
     let module = parse(DIAMOND);
     let [b, l, p] = ["b", "l", "p"].map(|name| named(&module, name));
@@ -451,6 +501,7 @@ fn constants_are_read_exactly() {
         r#"@wide = global i128 36893488147419103239
         @long = global x86_fp80 0xK3FFF8000000000000001
         @half = global float -0.5
+        @lanes = global <2 x i32> splat (i32 7)
         @text = global [2 x i16] [i16 258, i16 3]"#,
     );
     let value = |name| module.global_variable(name).unwrap().initializer().unwrap();
@@ -466,6 +517,11 @@ fn constants_are_read_exactly() {
         value("half").constant_words(),
         Some(vec![(-0.5f32).to_bits().into()])
     );
+    assert_eq!(
+        (value("text").ty().size(), module.void_type().size()),
+        (Some(4), None)
+    );
+    assert_eq!(value("lanes").ty().const_int(7).unwrap(), value("lanes"));
     assert_eq!(value("text").constant_data(), Some(&[2, 1, 3, 0][..]));
 }
 

@@ -7,6 +7,7 @@ mod completions;
 mod decision_file;
 mod ir;
 mod opt;
+mod passes_in_builds;
 mod pipeline;
 mod solve;
 mod trace;
