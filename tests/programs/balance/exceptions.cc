@@ -30,7 +30,7 @@ KEEP int with_cleanups(int n) {
   for (int i = 0; i < 3; i++) {
     Guard inner;
     std::string text(40, 'x');
-    n += static_cast<int>(no_handler(n, n)) * 3;
+    n += static_cast<int>(no_handler(n, n)) % 2;
   }
   return n;
 }

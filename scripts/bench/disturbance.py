@@ -1,0 +1,61 @@
+"""What markers add to a program: code, instructions and run time."""
+
+from functools import partial
+from pathlib import Path
+
+from .measure import Command, cost, heading, instructions, interleaved, row, run
+from .setup import CLANG, PIMCC, REAL, STENCIL, build, compilers
+
+
+def code_bytes(program: Path) -> int:
+    sections = (line.split() for line in run(["size", "-A", program]).splitlines())
+    return sum(int(fields[1]) for fields in sections if fields[:1] == [".text"])
+
+
+def read_only_bytes(program: Path) -> int:
+    return int(run(["size", program]).splitlines()[1].split()[0])
+
+
+def stencil(name: str, compiler: Command, *flags: str) -> Path:
+    run([*compiler, "-O2", *flags, STENCIL, "-o", name])
+    return Path(name).resolve()
+
+
+def added(_rounds: int) -> None:
+    def compare(name: str, clang: int, classic: int, pimcc: int) -> None:
+        extra = [f"+{(total - clang) / clang:.2%}" for total in (classic, pimcc)]
+        row(name, f"{clang:,}", *extra, (classic - clang) / max(pimcc - clang, 1))
+
+    heading("added by markers", "clang", "classic", "pimcc", "classic's / pimcc's")
+    luas = [build("lua", f"lua-{who}", compiler) for who, compiler in compilers().items()]
+    compare("Lua, bytes of code", *map(code_bytes, luas))
+    compare("Lua, bytes of code, constants and unwind tables", *map(read_only_bytes, luas))
+    compare("Lua, instructions", *(instructions([lua, REAL / "work.lua"]) for lua in luas))
+    kernels = [stencil(who, compiler) for who, compiler in compilers().items()]
+    clang, classic, pimcc = (instructions([kernel, "100"]) for kernel in kernels)
+    compare("stencil, instructions", clang, classic, pimcc)
+    by_loop = instructions([stencil("by-loop", [PIMCC, "--pim-granularity=loop"]), "100"])
+    row("stencil, instructions, loop granularity", f"{clang:,}", "", f"{by_loop / clang - 1:+.2%}", "")
+
+
+def counting(rounds: int) -> None:
+    counters: dict[str, Command] = {
+        "plain": [CLANG],
+        "profile": [CLANG, "-fprofile-generate", "-fprofile-update=atomic"],
+        "count": [PIMCC, "--pim-marker=count"],
+    }
+    programs: dict[str, dict[str, Command]] = {
+        "Lua": {
+            who: [build("lua", f"lua-{who}", compiler), REAL / "work.lua", "40"]
+            for who, compiler in counters.items()
+        },
+        "OpenMP stencil": {
+            who: [stencil(f"omp-{who}", compiler, "-fopenmp"), "20000"]
+            for who, compiler in counters.items()
+        },
+    }
+    heading("run time", "plain", "clang's atomic profile", "--pim-marker=count")
+    for name, lines in programs.items():
+        costs = interleaved({who: partial(cost, [line]) for who, line in lines.items()}, rounds + 2)
+        plain, *others = (found.wall for found in costs.values())
+        row(name, f"{plain:.2f} s", *(f"{wall / plain - 1:+.0%}" for wall in others))

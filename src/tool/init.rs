@@ -1,0 +1,58 @@
+//! `pimtool init`: the files that point a build system at pimcc.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use super::installation;
+use crate::toolchain::Llvm;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The file to print
+    file: File,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum File {
+    /// A CMake toolchain file
+    Cmake,
+    /// A Meson native file
+    Meson,
+    /// The C header pimcc.h
+    Header,
+}
+
+impl File {
+    /// The text, and the characters that need a backslash in its strings.
+    fn template(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Cmake => (include_str!("../../wrappers/toolchain.cmake"), "\\\"$"),
+            Self::Meson => (include_str!("../../wrappers/meson.ini"), "\\'"),
+            Self::Header => (include_str!("../../wrappers/pimcc.h"), ""),
+        }
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let (template, special) = self.file.template();
+        if template.contains("@PIMCC@++") {
+            installation::cxx_compiler()?;
+        }
+        let text = template
+            .replace("@LLVM_BIN@", &escaped(Llvm::find()?.bin(), special)?)
+            .replace("@PIMCC@", &escaped(&installation::compiler()?, special)?);
+        io::stdout().write_all(text.as_bytes())?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn escaped(path: &Path, special: &str) -> Result<String> {
+    let text = (path.to_str().filter(|text| !text.contains(char::is_control)))
+        .with_context(|| format!("a build file cannot hold the path {path:?}"))?;
+    let escape = |letter| special.contains(letter).then_some('\\').into_iter().chain([letter]);
+    Ok(text.chars().flat_map(escape).collect())
+}
