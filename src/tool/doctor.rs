@@ -26,12 +26,24 @@ impl Args {
         }
         let (c, cxx) = (installation::compiler()?, installation::cxx_compiler());
         report.needed("C", try_out(&c, "-xc", C_PROGRAM, "libc6-dev and gcc"))?;
-        report.needed("C++", cxx.and_then(|cxx| try_out(&cxx, "-xc++", CXX_PROGRAM, "g++")))?;
-        let [openmp, runtimes] = ["libomp", "libclang-rt"].map(|name| format!("{name}-{LLVM_MAJOR}-dev"));
-        Report::line("OpenMP", try_out(&c, "-xc -fopenmp", OPENMP_PROGRAM, &openmp), "optional")?;
+        report.needed(
+            "C++",
+            cxx.and_then(|cxx| try_out(&cxx, "-xc++", CXX_PROGRAM, "g++")),
+        )?;
+        let [openmp, runtimes] =
+            ["libomp", "libclang-rt"].map(|name| format!("{name}-{LLVM_MAJOR}-dev"));
+        Report::line(
+            "OpenMP",
+            try_out(&c, "-xc -fopenmp", OPENMP_PROGRAM, &openmp),
+            "optional",
+        )?;
         let sanitized = try_out(&c, "-xc -fsanitize=undefined", C_PROGRAM, &runtimes);
         Report::line("sanitizers", sanitized, "optional")?;
-        Ok(if report.is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if report.is_healthy {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }
 
@@ -59,15 +71,20 @@ fn try_out(compiler: &Path, flags: &str, source: &str, packages: &str) -> Result
     let folder = tempfile::tempdir()?;
     let program = folder.path().join("program");
     let args = flags.split(' ').chain(["-", "-o", "program"]);
-    let built = (duct::cmd(compiler.as_os_str(), args).dir(folder.path()).stdin_bytes(source))
-        .stderr_capture()
-        .unchecked()
-        .run()?;
+    let built = (duct::cmd(compiler.as_os_str(), args)
+        .dir(folder.path())
+        .stdin_bytes(source))
+    .stderr_capture()
+    .unchecked()
+    .run()?;
     let complaint = String::from_utf8_lossy(&built.stderr);
     let complaint = complaint.lines().next().unwrap_or_default();
     ensure!(built.status.success(), "install {packages} ({complaint})");
     let marker = memchr::memmem::find(&std::fs::read(&program)?, b"\x66\x87\xdb");
     ensure!(marker.is_some(), "the program has no markers");
     (duct::cmd!(program).stdout_null().run()).context("the marked program fails")?;
-    Ok(format!("{} builds a marked program that runs", compiler.display()))
+    Ok(format!(
+        "{} builds a marked program that runs",
+        compiler.display()
+    ))
 }

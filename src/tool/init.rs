@@ -51,8 +51,16 @@ impl Args {
 }
 
 fn escaped(path: &Path, special: &str) -> Result<String> {
-    let text = (path.to_str().filter(|text| !text.contains(char::is_control)))
-        .with_context(|| format!("a build file cannot hold the path {path:?}"))?;
-    let escape = |letter| special.contains(letter).then_some('\\').into_iter().chain([letter]);
+    let text = (path
+        .to_str()
+        .filter(|text| !text.contains(char::is_control)))
+    .with_context(|| format!("a build file cannot hold the path {path:?}"))?;
+    let escape = |letter| {
+        special
+            .contains(letter)
+            .then_some('\\')
+            .into_iter()
+            .chain([letter])
+    };
     Ok(text.chars().flat_map(escape).collect())
 }

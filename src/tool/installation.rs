@@ -21,8 +21,9 @@ pub fn compiler() -> Result<PathBuf> {
 pub fn cxx_compiler() -> Result<PathBuf> {
     let link = compiler()?.with_file_name("pimcc++");
     if !link.is_file() {
-        symlink("pimcc", &link)
-            .with_context(|| format!("run `ln -s pimcc {}` as its folder's owner", link.display()))?;
+        symlink("pimcc", &link).with_context(|| {
+            format!("run `ln -s pimcc {}` as its folder's owner", link.display())
+        })?;
     }
     Ok(link)
 }

@@ -3,6 +3,9 @@
 mod asm;
 mod blocks;
 mod cfg;
+mod doctor;
+mod init;
+mod installation;
 mod opt;
 pub mod output_file;
 mod profile;
@@ -39,6 +42,10 @@ enum Command {
     Opt(opt::Args),
     /// Run a marked program natively, and check its markers as the simulator would
     Trace(trace::Args),
+    /// Print the file that points a build system at pimcc
+    Init(init::Args),
+    /// Check the installation, and say what to install
+    Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -54,6 +61,8 @@ impl Command {
             Self::Solve(args) => args.run(),
             Self::Opt(args) => args.run(),
             Self::Trace(args) => args.run(),
+            Self::Init(args) => args.run(),
+            Self::Doctor(args) => args.run(),
             Self::Completions { shell } => print_completions(shell),
         }
     }
