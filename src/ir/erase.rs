@@ -266,8 +266,11 @@ impl<'m> Function<'m> {
         self.blocks().for_each(Block::bury);
         self.set_name("");
         self.set_linkage(Linkage::External);
-        // SAFETY: it is a live function. A declaration may have none of these.
+        // SAFETY: it is a live function. Poison has each parameter's type.
         unsafe {
+            for parameter in self.parameters() {
+                LLVMReplaceAllUsesWith(parameter.raw, LLVMGetPoison(parameter.ty().raw));
+            }
             LLVMGlobalClearMetadata(self.raw);
             LLVMSetPersonalityFn(self.raw, std::ptr::null_mut());
             inkwell::llvm_sys::comdat::LLVMSetComdat(self.raw, std::ptr::null_mut());

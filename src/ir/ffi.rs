@@ -27,6 +27,8 @@ unsafe extern "C" {
     pub(super) fn drop_debug_records(instruction: LLVMValueRef);
     #[link_name = "_ZN4llvm14GlobalVariable18replaceInitializerEPNS_8ConstantE"]
     pub(super) fn replace_initializer_and_type(variable: LLVMValueRef, initializer: LLVMValueRef);
+    #[link_name = "_ZN4llvm10BasicBlock17dropAllReferencesEv"]
+    pub(super) fn drop_all_operands(block: LLVMBasicBlockRef);
     // As a plain number, which is all that callers need.
     #[link_name = "LLVMGetAtomicRMWBinOp"]
     pub(super) fn atomic_operation(instruction: LLVMValueRef) -> c_uint;

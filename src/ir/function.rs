@@ -137,6 +137,7 @@ impl<'m> Function<'m> {
     /// Sets the routine that unwinding calls for its frames.
     pub fn set_personality(self, personality: impl Into<Value<'m>>) -> Result<()> {
         let personality = personality.into();
+        self.module.usable(self)?;
         let raw = self.module.usable(personality)?;
         ensure!(
             personality.is_constant(),

@@ -9,6 +9,7 @@ use inkwell::llvm_sys::analysis::{
     LLVMVerifierFailureAction, LLVMVerifyFunction, LLVMVerifyModule,
 };
 
+use super::Function;
 use super::erase::Graveyard;
 use super::ffi::*;
 
@@ -18,6 +19,8 @@ pub(super) struct State {
     pub(super) last_error: RefCell<Vec<u8>>,
     pub(super) graveyard: Graveyard,
     edits: Cell<u64>,
+    /// How many of the edits are known to have left valid IR.
+    trusted_edits: Cell<u64>,
 }
 
 /// An LLVM context, which keeps LLVM's errors instead of exiting on them.
@@ -68,6 +71,18 @@ impl Drop for Context {
 pub struct Module {
     pub(super) raw: LLVMModuleRef,
     pub(super) context: Context,
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // LLVM frees one function at a time, but a faulty edit may have tied two together.
+        if self.edit_count() > 0 {
+            for block in self.functions().flat_map(Function::blocks) {
+                // SAFETY: the block is live, and nothing looks at its instructions again.
+                unsafe { drop_all_operands(block.raw_block()) };
+            }
+        }
+    }
 }
 
 impl Module {
@@ -140,6 +155,19 @@ impl Module {
         unsafe { LLVMAppendModuleInlineAsm(self.edit(), text.as_ptr().cast(), text.len()) }
     }
 
+    /// Vouches for the edits so far, in place of the verifier.
+    pub(crate) fn trust_edits(&self) {
+        self.context.state().trusted_edits.set(self.edit_count());
+    }
+
+    pub(super) fn verify_if_edited(&self) -> Result<()> {
+        if self.context.state().trusted_edits.get() == self.edit_count() {
+            Ok(())
+        } else {
+            self.verify()
+        }
+    }
+
     /// Runs LLVM's verifier. The error has its findings, and names the first broken function.
     pub fn verify(&self) -> Result<()> {
         use LLVMVerifierFailureAction::LLVMReturnStatusAction as ReturnStatus;
@@ -150,6 +178,7 @@ impl Module {
             (broken, take_message(message))
         };
         if !broken {
+            self.trust_edits();
             return Ok(());
         }
         let message = String::from_utf8_lossy(&message);

@@ -85,8 +85,15 @@ impl Module {
         }
     }
 
-    /// The module as bitcode. LLVM's writer trusts the IR, so [`verify`](Self::verify) doubtful edits.
+    /// The module as bitcode.
+    ///
+    /// # Panics
+    /// If edits have left it invalid, which LLVM's writer would not survive. They are verified
+    /// here unless [`verify`](Self::verify) or a pipeline has seen them.
     pub fn to_bitcode(&self, order: UseListOrder) -> Vec<u8> {
+        if let Err(error) = self.verify_if_edited() {
+            panic!("cannot write bitcode: {error}");
+        }
         let _option = loop {
             let current = USE_LIST_ORDER
                 .read()

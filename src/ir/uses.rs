@@ -106,6 +106,10 @@ impl<'m> Value<'m> {
     pub fn replace_all_uses_with(self, new: impl Into<Value<'m>>) -> Result<()> {
         let new = new.into();
         self.check_replacement(new)?;
+        ensure!(
+            new.as_inline_asm().is_none(),
+            "inline assembly can only be called"
+        );
         if self == new {
             return Ok(());
         }

@@ -136,6 +136,8 @@ impl Pipeline {
                     module
                         .verify()
                         .with_context(|| format!("pass `{}` failed", pass.name))?;
+                } else {
+                    module.trust_edits();
                 }
                 break;
             }

@@ -6,6 +6,8 @@ mod analyses;
 mod completions;
 mod decision_file;
 mod ir;
+mod ir_edits;
+mod ir_misuse;
 mod opt;
 mod passes_in_builds;
 mod pipeline;
