@@ -183,13 +183,13 @@ impl<'m> Builder<'m> {
     ) -> Result<Value<'m>> {
         let (source, base) = (self.module().sized(ty)?, self.address(base)?);
         let mut inner = ty;
-        let mut raw = Vec::with_capacity(indices.len());
-        for &index in indices {
+        let mut raw = Vec::from_iter(indices.iter().map(|index| index.raw));
+        for (position, &index) in indices.iter().enumerate() {
             let bits = index
                 .ty()
                 .int_width()
                 .context("an index must be an integer")?;
-            if !raw.is_empty() {
+            if position > 0 {
                 inner = match inner.kind() {
                     TypeKind::Struct if bits == 32 => {
                         index.as_u64().and_then(|field| inner.field(field))
@@ -199,7 +199,7 @@ impl<'m> Builder<'m> {
                 }
                 .with_context(|| format!("cannot index type {inner} with `{index}`"))?;
             }
-            raw.push(self.module().usable(index)?);
+            self.module().usable(index)?;
         }
         // SAFETY: the base and indices are live, and the indices fit the type.
         self.build(|builder| unsafe {

@@ -114,10 +114,11 @@ impl Module {
         ];
         let list = self.declare_global_variable(list, self.array_type(entry, 0)?)?;
         let old = list.initializer().into_iter().flat_map(Value::operands);
-        let mut entries = Vec::from_iter(old.filter(|old| old.ty() == entry).map(|old| old.raw));
+        let old = old.filter(|old| old.ty() == entry).map(|old| old.raw);
         // SAFETY: all are live constants, and each entry has the entry type.
         unsafe {
-            entries.push(LLVMConstNamedStruct(entry.raw, fields.as_mut_ptr(), 3));
+            let new = LLVMConstNamedStruct(entry.raw, fields.as_mut_ptr(), 3);
+            let mut entries = Vec::from_iter(old.chain([new]));
             let array = LLVMConstArray2(entry.raw, entries.as_mut_ptr(), entries.len() as u64);
             replace_initializer_and_type(list.edit(), array);
         }

@@ -5,6 +5,8 @@
 
 // Everything here is generic or `#[inline]`, so that only programs that use it link inkwell's code.
 // That code names every LLVM target and pass, whose constructors would run at each start.
+// For the same reason `ir` never pushes to a `Vec` of LLVM's pointers: rustc would reuse inkwell's
+// copy of the code that grows it.
 
 use std::mem::ManuallyDrop;
 

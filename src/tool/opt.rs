@@ -157,10 +157,10 @@ fn read_module(file: &Path) -> Result<Module> {
     } else {
         (file.display().to_string(), std::fs::read(file))
     };
-    let module = Module::parse(
-        &bytes.with_context(|| format!("cannot read {name}"))?,
-        &name,
-    )?;
+    let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+    // LLVM would take it for a module, but it is what a failed step leaves.
+    ensure!(!bytes.is_empty(), "{name} is empty");
+    let module = Module::parse(&bytes, &name)?;
     module.verify().context(name)?;
     Ok(module)
 }

@@ -100,6 +100,7 @@ fn bad_requests_and_inputs_are_explained() {
         ("absent.ll", "cannot read absent.ll"),
         ("typo.ll", "typo.ll:2:3: expected instruction opcode"),
         ("invalid.ll", "invalid.ll: invalid IR in function `f`"),
+        ("-", "<stdin> is empty"),
         ("cut.bc", "cut.bc: invalid bitcode"),
         ("nest.o", "neither bitcode nor text IR"),
     ] {
@@ -196,4 +197,19 @@ fn foreign_libraries_are_refused() {
     );
     let twice = "cp plugins/libhoist.so copy.so; pimtool opt --load plugins/libhoist.so --load copy.so --list";
     assert_has(&sandbox.fails(twice), "two passes are named `hoist`");
+}
+
+/// See src/ir/interop.rs for what brings them in.
+#[test]
+fn no_llvm_target_is_linked_to_slow_the_start() {
+    let sandbox = sandbox();
+    for file in [
+        "$(which pimcc)",
+        "$(which pimtool)",
+        "plugins/libhello_plugin.so",
+    ] {
+        let constructors = sandbox.sh(&format!("llvm-nm {file} | grep _GLOBAL__sub_I_"));
+        assert_has(&constructors, "Verifier.cpp");
+        assert!(!constructors.contains("TargetMachine.cpp"), "{file}");
+    }
 }
