@@ -89,8 +89,8 @@ impl Code {
     /// The instructions of each region, markers included, and last those of no region.
     pub fn by_region(&self) -> Vec<Vec<&Instruction>> {
         let mut groups = vec![Vec::new(); self.copies.len() + 1];
-        for instruction in &self.instructions {
-            groups[instruction.region.unwrap_or(self.copies.len())].push(instruction);
+        for run in self.instructions.chunk_by(|a, b| a.region == b.region) {
+            groups[run[0].region.unwrap_or(self.copies.len())].extend(run);
         }
         groups
     }

@@ -34,8 +34,15 @@ pub struct Source<'a> {
 
 impl fmt::Display for Source<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.file.rsplit('/').next().unwrap_or(self.file);
+        let name = memchr::memrchr(b'/', self.file.as_bytes())
+            .map_or(self.file, |at| &self.file[at + 1..]);
         write!(f, "{name}:{}", self.line)
+    }
+}
+
+impl serde::Serialize for Source<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 
@@ -133,8 +140,18 @@ impl Function<'_> {
     pub fn scope_source(&self, kind: ScopeKind, scope: &Scope) -> Option<Source<'_>> {
         match kind {
             ScopeKind::Function => self.source(),
-            _ => (iter::once(&scope.head).chain(&scope.regions))
-                .find_map(|&region| self.region_source(region)),
+            ScopeKind::Block => self.region_source(scope.head),
+            // A rotated loop's header is its body, and the `for` is in a later block. Lines above
+            // the function's are inlined code.
+            ScopeKind::Loop => {
+                let start = self.source()?;
+                let lines = scope
+                    .regions
+                    .iter()
+                    .filter_map(|&it| self.region_source(it));
+                let own = lines.filter(|it| it.file == start.file && it.line >= start.line);
+                own.min().or(self.region_source(scope.head))
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! From addresses to source lines, through DWARF's line tables.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
@@ -11,6 +12,9 @@ use object::ObjectSection;
 use super::function::Source;
 use super::image::Image;
 
+/// How many rows are tried before a binary search.
+const NEARBY: usize = 16;
+
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 #[derive(Default)]
@@ -18,6 +22,8 @@ pub(super) struct Lines {
     files: Vec<String>,
     /// By rising address. Each holds until the next.
     rows: Vec<Row>,
+    /// Where the last search ended. The next address is nearly always just behind.
+    recent: Cell<usize>,
 }
 
 struct Row {
@@ -105,7 +111,15 @@ impl Lines {
     }
 
     pub fn at(&self, address: u64) -> Option<Source<'_>> {
-        let after = self.rows.partition_point(|row| row.address <= address);
+        let is_before = |row: &Row| row.address <= address;
+        let recent = self.recent.get();
+        let after = match self.rows.get(recent..recent + NEARBY) {
+            Some(near @ [first, .., last]) if is_before(first) && !is_before(last) => {
+                recent + near.iter().take_while(|row| is_before(row)).count()
+            }
+            _ => self.rows.partition_point(is_before),
+        };
+        self.recent.set(after.saturating_sub(1));
         let row = self.rows[..after].last().filter(|row| row.line != 0)?;
         Some(Source {
             file: &self.files[row.file as usize],

@@ -6,6 +6,7 @@ use super::code::{Instruction, Notes, Role};
 use super::function::Function;
 use super::symbols::Symbols;
 use super::unwind::Mark;
+use crate::format::block_map::Region;
 
 const RUNTIME_PREFIX: &[u8] = b"__pimcc";
 
@@ -52,20 +53,28 @@ pub(super) fn recognise(
 /// Claims the load of ecx that a block which branches to itself leaves to the block before it.
 /// The instructions must have their regions.
 pub(super) fn recognise_hoisted(code: &mut [Instruction], function: &Function) {
+    let repeats = |region: &Region| region.successors.contains(&region.number);
+    if function.marker() != "pimprof" || !function.regions().iter().any(repeats) {
+        return;
+    }
     let number_in_rcx = |instruction: &Instruction| match constant(instruction)? {
         (Register::RCX, value) => Some(value),
         _ => None,
     };
-    // For each region, whether its first marker loads rcx itself.
+    // For each region, whether its start marker loads rcx itself.
     let mut loads_rcx = vec![None; function.regions().len()];
     for (at, marker) in code.iter().enumerate() {
-        if let (true, Some(region)) = (is_magic(marker), marker.region) {
+        if let Some(region) = marker.region
+            && loads_rcx[region].is_none()
+            && is_magic(marker)
+            && code[..at].last().and_then(constant) == Some((Register::RAX, 1024))
+        {
             let mut before = code[..at]
                 .iter()
                 .rev()
                 .take(3)
                 .take_while(|it| it.role == Role::Marker);
-            loads_rcx[region].get_or_insert_with(|| before.any(|it| number_in_rcx(it).is_some()));
+            loads_rcx[region] = Some(before.any(|it| number_in_rcx(it).is_some()));
         }
     }
     // Going backwards, the region whose end marker has been passed: a load before it is too early.

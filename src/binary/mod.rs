@@ -92,7 +92,7 @@ impl<'a> Binary<'a> {
     fn add_image(&mut self, member: Option<String>, bytes: &'a [u8]) -> Result<bool> {
         let mut image = Image::parse(member, bytes)?;
         let bodies = unwind::bodies(&image, self.images.len())?;
-        let mut records: HashMap<_, Vec<_>> = HashMap::new();
+        let mut records = HashMap::new();
         let mut has_map = false;
         for section in image.sections_named(block_map::SECTION) {
             has_map = true;
@@ -101,7 +101,7 @@ impl<'a> Binary<'a> {
                 let unit = Rc::new(unit);
                 for record in functions {
                     let id = FunctionId(record.id);
-                    records.entry(id).or_default().push((unit.clone(), record));
+                    records.entry(id).or_insert((unit.clone(), record));
                 }
             }
         }
@@ -127,9 +127,9 @@ impl<'a> Binary<'a> {
     fn add_function(
         &mut self,
         body: &Body<'a>,
-        records: Option<Vec<(Rc<block_map::Unit>, block_map::Function)>>,
+        record: Option<(Rc<block_map::Unit>, block_map::Function)>,
     ) -> Result<usize> {
-        let mut records = records.with_context(|| {
+        let (unit, record) = record.with_context(|| {
             format!(
                 "it is marked, but the block map of function {} was stripped: use the unstripped \
                  file, or strip with --keep-section={}",
@@ -137,12 +137,6 @@ impl<'a> Binary<'a> {
                 block_map::SECTION
             )
         })?;
-        // Objects may hold one inline function at several granularities. The linker kept one.
-        let fitting = records.iter().position(|(_, record)| {
-            let has = |number| (record.regions).binary_search_by_key(&number, |r| r.number);
-            body.opened().all(|number| has(number).is_ok())
-        });
-        let (unit, record) = records.swap_remove(fitting.unwrap_or(0));
         self.positions.insert(body.function, self.functions.len());
         self.functions.push(Function::new(unit, record));
         Ok(self.functions.len() - 1)
@@ -158,14 +152,9 @@ impl<'a> Binary<'a> {
         &self.functions
     }
 
-    /// The index of the function with this id.
-    pub fn function_index(&self, id: FunctionId) -> Option<usize> {
-        self.positions.get(&id).copied()
-    }
-
     /// Where the region with these ids is.
     pub fn position(&self, id: RegionId) -> Option<Position> {
-        let function = self.function_index(id.function)?;
+        let function = *self.positions.get(&id.function)?;
         let region = self.functions[function].region_index(id.block.try_into().ok()?)?;
         Some(Position { function, region })
     }

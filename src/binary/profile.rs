@@ -6,7 +6,7 @@ use std::iter::Sum;
 use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{Binary, Code, Position};
 use crate::format::counts;
@@ -114,13 +114,6 @@ impl Profile {
         }
         profile.unplaced.retain(|(_, it)| *it != Sample::default());
         profile.warnings = locator.warnings;
-        if profile.has_only_blocks && profile.looks_coarser(binary) {
-            profile.warnings.push(format!(
-                "most blocks that ran lead to none that did: the profile seems to come from a \
-                 build with a coarser granularity than {}",
-                binary.path().display()
-            ));
-        }
         Ok(profile)
     }
 
@@ -151,26 +144,6 @@ impl Profile {
             (region.id, sample)
         });
         Ok(rows.collect())
-    }
-
-    /// A loop or a function has the ids of its first block, so those fit a build of blocks too.
-    fn looks_coarser(&self, binary: &Binary) -> bool {
-        let (mut continued, mut stuck) = (0, 0);
-        for (function, samples) in binary.functions().iter().zip(&self.samples) {
-            let ran = |&region: &usize| samples[region] != Sample::default();
-            for region in (0..samples.len()).filter(ran) {
-                let mut onward = function
-                    .successors(region)
-                    .filter(|&to| to != region)
-                    .peekable();
-                match (onward.peek().is_some(), onward.any(|to| ran(&to))) {
-                    (true, true) => continued += 1,
-                    (true, false) => stuck += 1,
-                    (false, _) => {}
-                }
-            }
-        }
-        stuck > continued
     }
 
     /// Whether any region of the function with this index started in a counting run.
@@ -237,8 +210,7 @@ impl<'b> Locator<'b> {
         }
     }
 
-    /// The position of each id of `file`. It is an error if the file belongs to another program,
-    /// or to another granularity.
+    /// The position of each id of `file`. It is an error if the file belongs to another program.
     pub fn locate(
         &mut self,
         file: &Path,
@@ -254,16 +226,6 @@ impl<'b> Locator<'b> {
                 continue;
             }
             let position = binary.position(id).or_else(|| self.offloaded(id));
-            if let (None, Some(function)) = (position, binary.function_index(id.function)) {
-                let function = &binary.functions()[function];
-                bail!(
-                    "{file} comes from a build with another granularity: it has region {} of {:?}, \
-                     which {program} lacks (--pim-granularity={})",
-                    id.block,
-                    function.name,
-                    function.granularity()
-                );
-            }
             *(if position.is_some() {
                 &mut own
             } else {
@@ -274,7 +236,7 @@ impl<'b> Locator<'b> {
         ensure!(
             own > 0 || foreign == 0,
             "{file} belongs to another binary: none of its {foreign} regions is in {program}. \
-             Ids change with the source and the optimisation flags"
+             Ids change with the source, the optimisation flags and the granularity"
         );
         if foreign > 0 {
             self.warnings.push(format!(

@@ -33,16 +33,6 @@ pub(super) enum Mark {
     MarkerCode,
 }
 
-impl Body<'_> {
-    /// The numbers of the regions that its notes open.
-    pub fn opened(&self) -> impl Iterator<Item = u32> {
-        self.marks.iter().filter_map(|&(_, mark)| match mark {
-            Mark::Open(number) => number,
-            Mark::MarkerCode => None,
-        })
-    }
-}
-
 /// The marked code of `image`, whose index is `index`, by rising address.
 pub(super) fn bodies<'a>(image: &Image<'a>, index: usize) -> Result<Vec<Body<'a>>> {
     let mut bodies = Vec::new();

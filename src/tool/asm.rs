@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressIterator};
+use serde::ser::{SerializeMap, Serializer};
 
 use super::progress;
 use super::region_table::{RegionTable, Subject};
@@ -87,7 +88,8 @@ impl Args {
         };
         match self.format.format {
             Format::Text => selection.print_listing(&estimates)?,
-            format => selection.print_table(&estimates, format)?,
+            Format::Json => selection.print_json(&estimates)?,
+            Format::Csv => selection.print_csv(&estimates)?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -175,15 +177,49 @@ impl<'b> Selection<'b> {
         out.flush()
     }
 
-    /// JSON has a row of lists for each block, and CSV a row for each instruction.
-    fn print_table(&self, estimates: &[Option<Estimate>], format: Format) -> io::Result<()> {
+    /// A row of lists for each block. Streaming them takes half the time of building a table.
+    fn print_json(&self, estimates: &[Option<Estimate>]) -> io::Result<()> {
         let binary = self.binary;
-        let own: &[&str] = match format {
-            Format::Json => &["instructions", "addresses", "lines", "markers"],
-            _ => &["address", "instruction", "marker"],
-        };
+        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        let mut listing = Listing::new(binary, self.args.syntax);
+        let mut estimates = estimates.iter();
+        let mut separator = "\n";
+        out.write_all(b"[")?;
+        self.for_each_block(!io::stdout().is_terminal(), |block| {
+            out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
+            let subject = Subject::region(block.function, block.region);
+            let each = || block.instructions.iter();
+            let text = |it| listing.text(block.function, block.code, it).to_owned();
+            let mut serializer = serde_json::Serializer::new(&mut out);
+            let mut row = serializer.serialize_map(None)?;
+            row.serialize_entry("function_id", &block.function.id.to_string())?;
+            row.serialize_entry("block_id", &subject.block_id)?;
+            row.serialize_entry("instructions", &Vec::from_iter(each().copied().map(text)))?;
+            row.serialize_entry(
+                "addresses",
+                &Vec::from_iter(each().map(|it| binary.address(it))),
+            )?;
+            row.serialize_entry("lines", &Vec::from_iter(each().map(|it| binary.source(it))))?;
+            row.serialize_entry("markers", &block.markers)?;
+            if let Some(estimate) = estimates.next() {
+                row.serialize_entry("cycles", &estimate.map(|it| it.cycles))?;
+                row.serialize_entry("ipc", &estimate.map(|it| it.ipc))?;
+            }
+            row.serialize_entry("file", &subject.source.map(|it| it.file))?;
+            row.serialize_entry("line", &subject.source.map(|it| it.line))?;
+            row.serialize_entry("function", subject.name)?;
+            Ok(row.end()?)
+        })?;
+        out.write_all(b"\n]\n")?;
+        out.flush()
+    }
+
+    /// A row for each instruction.
+    fn print_csv(&self, estimates: &[Option<Estimate>]) -> io::Result<()> {
+        let binary = self.binary;
         let mca = ["cycles", "ipc"].into_iter().filter(|_| self.args.mca);
-        let mut table = RegionTable::new(format, own.iter().copied().chain(mca));
+        let columns = ["address", "instruction", "marker"].into_iter().chain(mca);
+        let mut table = RegionTable::new(Format::Csv, columns);
         let mut listing = Listing::new(binary, self.args.syntax);
         let mut estimates = estimates.iter();
         self.for_each_block(true, |block| {
@@ -191,33 +227,18 @@ impl<'b> Selection<'b> {
             let estimate = estimates.next().map(|estimate| {
                 [estimate.map(|it| it.cycles), estimate.map(|it| it.ipc)].map(Cell::from)
             });
-            let estimate = || estimate.iter().flatten().cloned();
-            let mut text = |it| Cell::from(listing.text(block.function, block.code, it).to_owned());
-            let each = block.instructions.iter().copied();
-            if format == Format::Json {
-                let cells = [
-                    Cell::List(each.clone().map(text).collect()),
-                    Cell::List(each.clone().map(|it| binary.address(it).into()).collect()),
-                    Cell::List(
-                        each.map(|it| binary.source(it).map(Cell::text).into())
-                            .collect(),
-                    ),
-                    block.markers.into(),
-                ];
-                table.push(subject, cells.into_iter().chain(estimate()));
-                return Ok(());
-            }
-            for instruction in each {
+            for instruction in block.instructions {
                 let cells = [
                     format!("{:#x}", binary.address(instruction)).into(),
-                    text(instruction),
+                    listing
+                        .text(block.function, block.code, instruction)
+                        .to_owned()
+                        .into(),
                     u8::from(instruction.role == Role::Marker).into(),
                 ];
+                let cells = cells.into_iter().chain(estimate.iter().flatten().cloned());
                 let source = binary.source(instruction);
-                table.push(
-                    Subject { source, ..subject },
-                    cells.into_iter().chain(estimate()),
-                );
+                table.push(Subject { source, ..subject }, cells);
             }
             Ok(())
         })?;

@@ -69,8 +69,8 @@ struct Row<'a> {
 /// A name, whether the files tell the value, and the value.
 type Column<'a> = (&'static str, bool, &'a dyn Fn(&Row) -> Cell<'static>);
 
-/// Reads `files`, passes on any doubts about them, and weighs the functions that ran.
-pub(super) fn read(binary: &Binary, files: &[PathBuf]) -> Result<Profile> {
+/// Reads `files`, and weighs the functions that ran.
+fn read(binary: &Binary, files: &[PathBuf]) -> Result<Profile> {
     let mut profile = Profile::read(binary, files)?;
     warn(&profile.warnings);
     let bar = progress::bar("Disassembling", binary.functions().len());

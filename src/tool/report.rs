@@ -7,22 +7,28 @@ mod detail;
 mod sources;
 
 use std::io::{self, Write};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use indicatif::ProgressIterator;
 use serde::Serialize;
 
 use super::output_file::OutputFile;
+use super::profile::warn;
+use super::progress;
 use super::region_table::Subject;
-use super::{profile, progress};
 use crate::binary::prediction::{Prediction, predict};
 use crate::binary::profile::{Locator, Measure, Profile};
-use crate::binary::{Binary, Contents, Function, Listing, ScopeKind, Syntax};
+use crate::binary::{Binary, Contents, Function, Listing, ScopeKind, Source, Syntax};
 use crate::format::decisions::{Decisions, Side};
 use detail::Detail;
 use sources::Sources;
+
+const QUEUED_FUNCTIONS: usize = 256;
 
 /// The options of `pimtool report`.
 #[derive(clap::Args)]
@@ -42,11 +48,11 @@ pub struct Args {
     output: PathBuf,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Index<'a> {
     title: String,
     settings: &'a [String],
-    warnings: Vec<String>,
+    warnings: &'a [String],
     /// The unit of heat, if there is a profile.
     unit: Option<&'static str>,
     total: f64,
@@ -54,25 +60,40 @@ struct Index<'a> {
     decided: bool,
     predictions: Vec<Prediction>,
     unplaced: Vec<(&'static str, f64)>,
+    #[serde(flatten)]
+    tables: Tables<'a>,
+}
+
+#[derive(Default, Serialize)]
+struct Tables<'a> {
     names: Vec<&'a str>,
     ids: Vec<String>,
-    functions: Vec<Row>,
-    loops: Vec<Row>,
-    blocks: Vec<Row>,
+    functions: Vec<Row<'a>>,
+    loops: Vec<Row<'a>>,
+    blocks: Vec<Row<'a>>,
 }
 
 /// The function's index, the first region's number, its source, the instructions, the count, the
 /// heat, the regions on PIM and all the regions. An array takes a third of an object's bytes.
-type Row = (usize, u32, String, usize, u64, Heat, usize, usize);
+type Row<'a> = (
+    usize,
+    u32,
+    Option<Source<'a>>,
+    usize,
+    u64,
+    Heat,
+    usize,
+    usize,
+);
 
-/// Written without `.0` if it is whole, as most are.
+/// Written with no more digits than the page shows.
 #[derive(Clone, Copy, Default)]
 struct Heat(f64);
 
 impl Serialize for Heat {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 as u64 {
-            whole if whole as f64 == self.0 => serializer.serialize_u64(whole),
+        match self.0 {
+            0.0 | 100.0.. => serializer.serialize_u64(self.0.round() as u64),
             _ => serializer.serialize_f32(self.0 as f32),
         }
     }
@@ -100,9 +121,9 @@ impl Args {
             .chain([&self.binary]);
         let inputs: Vec<&Path> = inputs.map(PathBuf::as_path).collect();
         let mut out = OutputFile::create(&self.output, &inputs)?;
-        let profile = profile::read(&binary, &self.files)?;
-        let mut index = self.index(&binary, &profile);
-        let sides = self.sides(&binary, &mut index.warnings)?;
+        let mut profile = Profile::read(&binary, &self.files)?;
+        let sides = self.sides(&binary, &mut profile.warnings)?;
+        warn(&profile.warnings);
 
         write!(
             out,
@@ -110,11 +131,39 @@ impl Args {
             include_str!("report/page.html"),
             include_str!("report/page.css")
         )?;
-        let mut listing = Listing::new(&binary, self.syntax);
-        let mut sources = Sources::new(&self.binary);
+        let tables = thread::scope(|scope| {
+            let (sender, receiver) = mpsc::sync_channel(QUEUED_FUNCTIONS);
+            let writer = scope.spawn(|| self.write_details(&mut out, receiver));
+            let tables = self.describe(&binary, &mut profile, &sides, sender);
+            let written = writer.join().unwrap_or_else(|panic| resume_unwind(panic));
+            written
+                .with_context(|| format!("cannot write {}", self.output.display()))
+                .map(|()| tables)
+        })?;
+        write_data(&mut out, "index", &self.index(&binary, &profile, tables))?;
+        let script = [
+            include_str!("report/graph.js"),
+            include_str!("report/page.js"),
+        ];
+        write!(out, "<script>\n{}</script>\n", script.concat())?;
+        out.finish()?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Sends each function's details on, and returns its rows. It stops if the receiver does.
+    fn describe<'a>(
+        &self,
+        binary: &'a Binary,
+        profile: &mut Profile,
+        sides: &[Vec<Option<Side>>],
+        details: SyncSender<Detail<'a>>,
+    ) -> Tables<'a> {
+        let mut tables = Tables::default();
+        let mut listing = Listing::new(binary, self.syntax);
         let bar = progress::bar("Writing the report", binary.functions().len());
         for (number, function) in binary.functions().iter().enumerate().progress_with(bar) {
             let code = binary.code(function);
+            profile.weigh(number, &code);
             let known = code.sizes().into_iter().zip(&profile.samples[number]);
             let facts = known
                 .zip(&sides[number])
@@ -125,28 +174,33 @@ impl Args {
                     side,
                 });
             let facts: Vec<Facts> = facts.collect();
-            index.add(function, &facts);
-            let detail = Detail::new(&binary, function, &code, &facts, &mut listing, &mut sources);
-            write_data(&mut out, &format!("f{number}"), &detail)?;
+            tables.add(function, &facts);
+            let detail = Detail::new(binary, function, &code, &facts, &mut listing);
+            if details.send(detail).is_err() {
+                break;
+            }
         }
-        write_data(&mut out, "index", &index)?;
-        let script = [
-            include_str!("report/graph.js"),
-            include_str!("report/page.js"),
-        ];
-        write!(out, "<script>\n{}</script>\n", script.concat())?;
-        out.finish()?;
-        Ok(ExitCode::SUCCESS)
+        tables
     }
 
-    fn index<'a>(&self, binary: &'a Binary, profile: &Profile) -> Index<'a> {
+    /// Quoting and writing take about as long as disassembling, so they have their own thread.
+    fn write_details(&self, out: &mut impl Write, details: Receiver<Detail>) -> io::Result<()> {
+        let mut sources = Sources::new(&self.binary);
+        for (number, mut detail) in details.into_iter().enumerate() {
+            detail.quote(&mut sources);
+            write_data(out, &format!("f{number}"), &detail)?;
+        }
+        Ok(())
+    }
+
+    fn index<'a>(&self, binary: &'a Binary, profile: &'a Profile, tables: Tables<'a>) -> Index<'a> {
         let measure = profile.measure();
         let unplaced = profile.unplaced.iter();
         let name = self.binary.file_name().unwrap_or_default();
         Index {
             title: name.to_string_lossy().into_owned(),
             settings: binary.functions()[0].settings(),
-            warnings: profile.warnings.clone(),
+            warnings: &profile.warnings,
             unit: (!self.files.is_empty()).then_some(match measure {
                 Measure::Time => "ns",
                 Measure::Instructions => "instructions",
@@ -158,7 +212,7 @@ impl Args {
             predictions: predict(binary, profile),
             unplaced: (unplaced.map(|(id, it)| (Subject::unplaced(*id).name, measure.of(it))))
                 .collect(),
-            ..Index::default()
+            tables,
         }
     }
 
@@ -175,14 +229,13 @@ impl Args {
                     sides[at.function][at.region] = Some(row.side);
                 }
             }
-            profile::warn(&locator.warnings);
             warnings.append(&mut locator.warnings);
         }
         Ok(sides)
     }
 }
 
-impl<'a> Index<'a> {
+impl<'a> Tables<'a> {
     fn add(&mut self, function: &'a Function, facts: &[Facts]) {
         let number = self.names.len();
         self.names.push(&function.name);
@@ -199,7 +252,7 @@ impl<'a> Index<'a> {
                 (
                     number,
                     function.regions()[scope.head].number,
-                    source.map_or(String::new(), |it| it.to_string()),
+                    source,
                     members().map(|it| it.size).sum(),
                     facts[scope.head].count,
                     Heat(members().map(|it| it.heat).sum()),
@@ -213,7 +266,8 @@ impl<'a> Index<'a> {
 
 /// Writes `data` as an element that the browser neither runs nor parses.
 fn write_data(out: &mut impl Write, id: &str, data: &impl Serialize) -> io::Result<()> {
-    let json = serde_json::to_vec(data)?;
+    let mut json = Vec::with_capacity(1 << 16);
+    serde_json::to_writer(&mut json, data)?;
     write!(out, "<script type=\"application/json\" id=\"{id}\">")?;
     // With no `<`, no text can end the element or open a comment in it.
     let mut written = 0;

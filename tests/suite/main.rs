@@ -5,6 +5,7 @@ mod support;
 mod analyses;
 mod completions;
 mod decision_file;
+mod inspect;
 mod ir;
 mod ir_edits;
 mod ir_misuse;

@@ -1,18 +1,22 @@
 //! What the page shows of one function: its blocks' assembly, and the source behind it.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 use super::sources::{Excerpt, Sources};
 use super::{Facts, Heat};
 use crate::binary::{Binary, Code, Function, Listing, Role};
 use crate::format::decisions::Side;
+use crate::tool::table::printable;
 
 #[derive(Serialize)]
 pub struct Detail<'a> {
     blocks: Vec<Block<'a>>,
     files: Vec<Excerpt<'a>>,
+    /// For each file, the heat that instructions add to its lines.
+    #[serde(skip)]
+    heat: Vec<(&'a str, Vec<(u32, f64)>)>,
+    /// The text of every block's instructions, one a line.
+    assembly: String,
 }
 
 /// The region's number, its successors, its loop's header and depth, its count, its heat, its side
@@ -28,8 +32,8 @@ type Block<'a> = (
     Vec<Line>,
 );
 
-/// An instruction's address and text, and the index of its file and its line, which may be 0.
-type Line = (u64, String, usize, u32);
+/// An instruction's address, and the index of its file and its line, which may be 0.
+type Line = (u64, usize, u32);
 
 impl<'a> Detail<'a> {
     pub fn new(
@@ -38,37 +42,34 @@ impl<'a> Detail<'a> {
         code: &Code,
         facts: &[Facts],
         listing: &mut Listing,
-        sources: &mut Sources,
     ) -> Self {
         // Each file with the heat of its lines that have code, the function's own file first.
-        let mut files: Vec<(&str, BTreeMap<u32, f64>)> = Vec::new();
-        files.extend(
-            function
-                .source()
-                .map(|it| (it.file, BTreeMap::from([(it.line, 0.0)]))),
-        );
-        let mut blocks = Vec::new();
-        for (index, mut own) in code.by_region().into_iter().enumerate() {
-            own.retain(|it| it.role != Role::Marker);
-            let with_lines = own.iter().map(|it| (it, binary.source(it)));
-            let with_lines: Vec<_> = with_lines.collect();
+        let mut files: Vec<(&str, Vec<(u32, f64)>)> = Vec::new();
+        files.extend(function.source().map(|it| (it.file, vec![(it.line, 0.0)])));
+        let mut blocks = Vec::with_capacity(facts.len());
+        let mut assembly = String::new();
+        let mut with_lines = Vec::new();
+        for (index, own) in code.by_region().into_iter().enumerate() {
+            let own = own.into_iter().filter(|it| it.role != Role::Marker);
+            with_lines.extend(own.map(|it| (it, binary.source(it))));
             let placed = with_lines
                 .iter()
                 .filter(|(_, source)| source.is_some())
                 .count();
             let share = facts.get(index).map_or(0.0, |it| it.heat / placed as f64);
-            let lines = with_lines.into_iter().map(|(instruction, source)| {
+            let lines = with_lines.drain(..).map(|(instruction, source)| {
                 let (file, line) = source.map_or((0, 0), |source| {
                     let known = files.iter().position(|&(file, _)| file == source.file);
                     let file = known.unwrap_or_else(|| {
-                        files.push((source.file, BTreeMap::new()));
+                        files.push((source.file, Vec::new()));
                         files.len() - 1
                     });
-                    *files[file].1.entry(source.line).or_default() += share;
+                    files[file].1.push((source.line, share));
                     (file, source.line)
                 });
-                let text = listing.text(function, code, instruction).to_owned();
-                (binary.address(instruction), text, file, line)
+                assembly.push_str(&printable(listing.text(function, code, instruction)));
+                assembly.push('\n');
+                (binary.address(instruction), file, line)
             });
             let lines: Vec<Line> = lines.collect();
             match function.regions().get(index).zip(facts.get(index)) {
@@ -88,10 +89,20 @@ impl<'a> Detail<'a> {
                 None => blocks.push((None, &[], None, 0, 0, Heat(0.0), None, lines)),
             }
         }
-        let files = files.iter().map(|(file, heat)| sources.excerpt(file, heat));
         Self {
             blocks,
-            files: files.collect(),
+            files: Vec::new(),
+            heat: files,
+            assembly,
         }
+    }
+
+    /// Adds the text of the lines.
+    pub fn quote(&mut self, sources: &mut Sources) {
+        let excerpts = self
+            .heat
+            .drain(..)
+            .map(|(file, heat)| sources.excerpt(file, heat));
+        self.files.extend(excerpts);
     }
 }

@@ -17,8 +17,8 @@
  * @property {Slot[]} above
  */
 
-/** A larger graph is cut down to the nodes nearest the chosen one. */
-const MAX_NODES = 60;
+/** A larger graph is cut down to the chosen node's surroundings, by each node's hottest neighbours. */
+const [MAX_NODES, MAX_NEIGHBOURS] = [60, 6];
 const [NODE_WIDTH, NODE_HEIGHT, LAYER_HEIGHT] = [46, 22, 50];
 
 /**
@@ -42,8 +42,10 @@ function neighbourhood(all, centre) {
   const neighbours = new Map(all.map((node) => [node.number, [...node.successors]]));
   for (const node of all) for (const to of node.successors) neighbours.get(to)?.push(node.number);
   const near = new Set(all.length <= MAX_NODES ? neighbours.keys() : [centre]);
+  const shades = new Map(all.map((node) => [node.number, node.shade]));
   for (const number of near) {
-    for (const next of neighbours.get(number) ?? []) if (near.size < MAX_NODES) near.add(next);
+    const hottest = (neighbours.get(number) ?? []).sort((a, b) => (shades.get(b) ?? 0) - (shades.get(a) ?? 0));
+    for (const next of hottest.slice(0, MAX_NEIGHBOURS)) if (near.size < MAX_NODES) near.add(next);
   }
   const waiting = new Map(all.filter((it) => near.has(it.number)).map((it) => [it.number, it]));
   /** @type {GraphNode[]} */

@@ -3,14 +3,14 @@
 /* global drawGraph */
 
 /**
- * @typedef {[fn: number, block: number, source: string, size: number, count: number, heat: number,
+ * @typedef {[fn: number, block: number, source: string | null, size: number, count: number, heat: number,
  *   onPim: number, regions: number]} Row
- * @typedef {[address: number, text: string, file: number, line: number]} Instruction
+ * @typedef {[address: number, file: number, line: number]} Instruction
  * @typedef {[number: number | null, successors: number[], loop: number | null, depth: number,
  *   count: number, heat: number, side: string | null, code: Instruction[]]} Block
- * @typedef {[number: number, text: string, heat: number | null]} SourceLine
- * @typedef {{path: string, problem: string | null, lines: SourceLine[]}} Excerpt
- * @typedef {{blocks: Block[], files: Excerpt[]}} Detail
+ * @typedef {[number: number, heat: number | null]} SourceLine
+ * @typedef {{path: string, problem: string | null, lines: SourceLine[], text: string}} Excerpt
+ * @typedef {{blocks: Block[], files: Excerpt[], assembly: string}} Detail
  * @typedef {"functions" | "loops" | "blocks"} Tab
  * @typedef {{title: string, settings: string[], warnings: string[], unit: string | null,
  *   total: number, counted: boolean, decided: boolean, unplaced: [string, number][],
@@ -65,7 +65,7 @@ const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
 const shade = (heat, hottest) => Math.sqrt(heat / (hottest || 1));
 
 const table = { tab: /** @type {Tab} */ ("functions"), sort: index.unit ? "Share" : "Size", rising: false, limit: ROWS_AT_ONCE };
-let opened = { fn: -1, detail: /** @type {Detail} */ ({ blocks: [], files: [] }) };
+let opened = { fn: -1, detail: /** @type {Detail} */ ({ blocks: [], files: [], assembly: "" }) };
 
 function showSummary() {
   document.title = `${index.title} · pimcc report`;
@@ -91,7 +91,7 @@ function columns() {
   /** @type {(Column | false)[]} */
   const all = [
     { title: "Function", key: (row) => index.names[row[0]], style: "name" },
-    { title: "Source", key: (row) => row[2], style: "place" },
+    { title: "Source", key: (row) => row[2] ?? "", style: "place" },
     table.tab !== "functions" && { title: "Block", key: (row) => row[1], show: (row) => `${row[1]}` },
     { title: "Size", key: (row) => row[3] },
     index.decided && { title: "On PIM", key: (row) => row[6], show: side },
@@ -119,7 +119,7 @@ function showTable(change) {
   const sorted = shown.find((it) => it.title === table.sort) ?? shown[shown.length - 1];
   const query = filter.value.trim().toLowerCase();
   const named = index.names.map((name, fn) => `${name} ${index.ids[fn]}`.toLowerCase().includes(query));
-  const rows = index[table.tab].filter((row) => named[row[0]] || row[2].toLowerCase().includes(query));
+  const rows = index[table.tab].filter((row) => named[row[0]] || row[2]?.toLowerCase().includes(query));
   rows.sort((a, b) => {
     const [first, second] = table.rising ? [sorted.key(a), sorted.key(b)] : [sorted.key(b), sorted.key(a)];
     return Number(first > second) - Number(first < second);
@@ -194,12 +194,14 @@ function chunk(heading, lines) {
 }
 
 function showSource() {
-  const hottest = largest(opened.detail.files.flatMap((file) => file.lines.map((line) => line[2] ?? 0)));
-  const files = opened.detail.files.map(({ path, problem, lines }, file) => {
+  const hottest = largest(opened.detail.files.flatMap((file) => file.lines.map((line) => line[1] ?? 0)));
+  const files = opened.detail.files.map(({ path, problem, lines, text: joined }, file) => {
+    const texts = joined.split("\n");
     const name = element("b", "", path.slice(path.lastIndexOf("/") + 1));
     const heading = element("div", "heading", name, element("span", "faint", problem ?? ""));
     heading.title = path;
-    return chunk(heading, lines.map(([number, text, heat], at) => {
+    return chunk(heading, lines.map(([number, heat], at) => {
+      const text = texts[at];
       const weight = index.unit ? [element("span", "weight", heat && heat >= index.total / 2000 ? percent(heat) : "")] : [];
       const follows = at === 0 || lines[at - 1][0] === number - 1;
       const line = element("div", follows ? "line" : "line gap", ...weight, element("span", "", `${number}`), text);
@@ -215,13 +217,15 @@ function showSource() {
 }
 
 function showAssembly() {
+  const texts = opened.detail.assembly.split("\n").values();
   const hottest = largest(opened.detail.blocks.map((block) => block[5]));
   fill(byId("assembly"), opened.detail.blocks.map(([number, , loop, , count, heat, side, code]) => {
     const notes = [loop === null ? "" : `loop ${loop}`, count ? `${whole(count)}×` : "", heat ? percent(heat) : ""];
     const heading = element("div", "heading", element("b", "", number === null ? "no region" : `block ${number}`),
       side ? element("span", `side ${side}`, side) : "", notes.filter(Boolean).join(" · "));
     if (heat) heading.style.setProperty("--heat", `${shade(heat, hottest)}`);
-    const made = chunk(heading, code.map(([address, text, file, line]) => {
+    const made = chunk(heading, code.map(([address, file, line]) => {
+      const text = texts.next().value ?? "";
       const row = element("div", "line", element("span", "", address.toString(16)), text);
       row.dataset.place = `${file}:${line}`;
       row.title = text;
@@ -248,7 +252,7 @@ function chooseLine(place) {
 /** @param {Block} block */
 function chooseBlock(block) {
   const [source, assembly, graph] = ["source", "assembly", "graph"].map(byId);
-  const places = new Set(block[7].map(([, , file, line]) => `${file}:${line}`));
+  const places = new Set(block[7].map(([, file, line]) => `${file}:${line}`));
   reveal(source, mark(source, ".line", (line) => places.has(line.dataset.place ?? "")));
   mark(assembly, ".line.chosen", () => false);
   reveal(assembly, mark(assembly, ".chunk", (it) => it.dataset.block === `${block[0]}`));

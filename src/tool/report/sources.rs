@@ -1,6 +1,6 @@
 //! The lines of source that go into the page.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
@@ -22,7 +22,7 @@ pub struct Sources {
 
 #[derive(Default)]
 struct SourceFile {
-    text: String,
+    bytes: Vec<u8>,
     /// Where each line starts, and where the last one ends.
     starts: Vec<usize>,
     problem: Option<&'static str>,
@@ -33,8 +33,10 @@ struct SourceFile {
 pub struct Excerpt<'a> {
     path: &'a str,
     problem: Option<&'static str>,
-    /// Each line's number and text, and its heat if it has code.
-    lines: Vec<(u32, String, Option<Heat>)>,
+    /// Each line's number, and its heat if it has code.
+    lines: Vec<(u32, Option<Heat>)>,
+    /// Those lines.
+    text: String,
 }
 
 impl Sources {
@@ -45,26 +47,33 @@ impl Sources {
         }
     }
 
-    /// The lines of `path` that are keys of `heat`, and some around them.
-    pub fn excerpt<'a>(&mut self, path: &'a str, heat: &BTreeMap<u32, f64>) -> Excerpt<'a> {
+    /// The lines of `path` that `heat` has entries for, and some around them.
+    pub fn excerpt<'a>(&mut self, path: &'a str, mut heat: Vec<(u32, f64)>) -> Excerpt<'a> {
         let file =
             (self.files.entry(path.into())).or_insert_with(|| SourceFile::read(path, self.built));
-        let mut lines = Vec::new();
+        heat.sort_unstable_by_key(|&(line, _)| line);
+        let mut entries = heat.chunk_by(|a, b| a.0 == b.0).peekable();
+        let (mut lines, mut text) = (Vec::new(), Vec::new());
         let mut next = 1;
-        for &wanted in heat.keys() {
-            let last = wanted.saturating_add(CONTEXT);
-            for number in wanted.saturating_sub(CONTEXT).max(next)..=last {
-                let (text, heat) = (file.line(number), heat.get(&number));
-                if text.is_some() || heat.is_some() {
-                    lines.push((number, text.unwrap_or("").into(), heat.copied().map(Heat)));
+        while let Some(own) = entries.next() {
+            let wanted = own[0].0;
+            let following = entries.peek().map_or(u32::MAX, |it| it[0].0);
+            let end = following.min(wanted.saturating_add(CONTEXT + 1));
+            for number in wanted.saturating_sub(CONTEXT).max(next)..end {
+                let heat = (number == wanted).then(|| Heat(own.iter().map(|it| it.1).sum()));
+                if let Some(line) = file.line(number).or(heat.map(|_| &[][..])) {
+                    lines.push((number, heat));
+                    text.extend_from_slice(line);
+                    text.push(b'\n');
                 }
             }
-            next = last.saturating_add(1);
+            next = end.max(1);
         }
         Excerpt {
             path,
             problem: file.problem,
             lines,
+            text: encoding_rs::UTF_8.decode(&text).0.into_owned(),
         }
     }
 }
@@ -80,20 +89,19 @@ impl SourceFile {
                 ..Self::default()
             };
         };
-        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
-        let breaks = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
-        let mut starts: Vec<_> = [0].into_iter().chain(breaks).chain([text.len()]).collect();
+        let breaks = memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1);
+        let mut starts: Vec<_> = [0].into_iter().chain(breaks).chain([bytes.len()]).collect();
         starts.dedup();
         Self {
-            text,
+            bytes,
             starts,
             problem: (metadata.modified().ok() > built).then_some("changed since the build"),
         }
     }
 
-    fn line(&self, number: u32) -> Option<&str> {
+    fn line(&self, number: u32) -> Option<&[u8]> {
         let end = *self.starts.get(number as usize)?;
-        let line = self.text[self.starts[number as usize - 1]..end].trim_end();
-        Some(&line[..line.floor_char_boundary(MAX_LINE_BYTES)])
+        let line = self.bytes[self.starts[number as usize - 1]..end].trim_ascii_end();
+        Some(&line[..line.len().min(MAX_LINE_BYTES)])
     }
 }
