@@ -113,7 +113,10 @@ impl Run<'_> {
         let mut ir = self.emit_ir("front", |form, ir| compile.front_end(form, ir))?;
         if compile.has_early_passes() {
             let (input, _) = self.apply(ExtensionPoint::Early, ir, self.temporary("early.bc"))?;
-            ir = self.emit_ir("optimised", |form, ir| compile.optimiser(&input, form, ir))?;
+            ir = self.emit_ir("optimised", |form, ir| match compile.is_finished_by_link {
+                true => compile.cc1.optimising(&input, compile.product, ir),
+                false => compile.optimiser(&input, form, ir),
+            })?;
         }
         if compile.cc1.wants_reports() {
             self.let_clang_speak()?;
@@ -122,7 +125,10 @@ impl Run<'_> {
         let cannot_write = || format!("cannot write {}", compile.output.display());
         let output = StagedOutput::new(&compile.output, self.session.scratch())
             .with_context(cannot_write)?;
-        if compile.product.is_ir() {
+        if compile.is_finished_by_link {
+            // Only clang writes the summary that the linker needs.
+            fs::write(output.path(), fs::read(&ir)?).with_context(cannot_write)?;
+        } else if compile.product.is_ir() {
             let mut module = read(&ir)?;
             compile.pipeline.run(ExtensionPoint::Late, &mut module)?;
             let bytes = match compile.product {

@@ -48,7 +48,9 @@ fn compile(compile: &Compile, llvm: &Llvm) -> Result<()> {
             &compile.optimiser(ir, Product::Bitcode, ir),
         )?;
     }
-    passes(ExtensionPoint::Late)?;
+    if !compile.is_finished_by_link {
+        passes(ExtensionPoint::Late)?;
+    }
     if compile.product.is_ir() {
         return Ok(writeln!(
             io::stdout(),

@@ -3,14 +3,15 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::cc1::{Cc1, Product};
 use super::link::Link;
 use super::options::Options;
 use super::{dependencies, messages};
+use crate::marking::carried::{Luggage, Passes};
 use crate::marking::{self, Marker, Marking};
-use crate::passes::{ExtensionPoint, Pipeline, PipelineOptions, Registry};
+use crate::passes::{ExtensionPoint, Pass, Pipeline, PipelineOptions, Registry};
 use crate::toolchain::Llvm;
 use crate::toolchain::process::CommandLine;
 
@@ -40,6 +41,8 @@ pub struct Compile {
     pub pipeline: Pipeline,
     /// Whether markers go in. Without them the object must be the one that clang makes.
     pub marks: bool,
+    /// Whether the output is bitcode for `-flto`, whose late passes and markers come at link time.
+    pub is_finished_by_link: bool,
     /// llc's flags, or the option that sends the job to clang's own back end.
     pub llc_flags: Result<Vec<OsString>, String>,
 }
@@ -58,9 +61,9 @@ impl Request<'_> {
         let cc1 = Cc1::parse(&job);
         let output = cc1.as_ref().map_or_else(|| output_of(&job), Cc1::output);
         let work = match cc1 {
-            Some(cc1) => self.plan_front_end(cc1),
+            Some(cc1) => self.plan_front_end(cc1, &mut job),
             None if messages::tool_name(&job) == messages::LINKER => {
-                Link::plan(job.clone(), self.call, self.llvm).map(Work::Link)
+                Link::plan(job.clone(), self).map(Work::Link)
             }
             None => Ok(Work::Unchanged("it works on assembly or machine code")),
         };
@@ -71,7 +74,7 @@ impl Request<'_> {
         }
     }
 
-    fn plan_front_end(&self, cc1: Cc1) -> Result<Work> {
+    fn plan_front_end(&self, mut cc1: Cc1, job: &mut CommandLine) -> Result<Work> {
         let Some(product) = cc1.product() else {
             return Ok(Work::Unchanged("it generates no code"));
         };
@@ -82,21 +85,44 @@ impl Request<'_> {
         }
         let settings = &self.options.settings;
         let marks = settings.marker != Marker::None;
-        let pipeline = self.pipeline(marks.then(|| Marking {
+        let marking = marks.then(|| Marking {
             settings: settings.clone(),
             for_shared_library: cc1.has("-pic-level") && !cc1.has("-pic-is-pie"),
             is_freestanding: cc1.has("-ffreestanding"),
             splits_functions: cc1.mentions("-fsplit-machine-functions")
                 || cc1.mentions("-fbasic-block-sections="),
-        }))?;
-        if pipeline.passes().is_empty() {
-            return Ok(Work::Unchanged("there are no markers and no passes"));
+        });
+        let mut built_in = marking.map(Marking::passes).unwrap_or_default();
+        // The link must know the settings even if they ask for no markers.
+        if cc1.has("-flto") {
+            let luggage = Luggage::new(settings, &self.passes()?)?;
+            if cc1.value("-x").is_some_and(|language| language == "ir") {
+                built_in.push(luggage.into_pass());
+            } else {
+                let source = cc1.input().unwrap_or_default().to_string_lossy();
+                let options =
+                    (luggage.attributes(&source).into_iter()).flat_map(|(name, value)| {
+                        [
+                            "-default-function-attr".into(),
+                            format!("{name}={value}").into(),
+                        ]
+                    });
+                job.args.splice(1..1, options);
+                cc1 = Cc1::parse(job).unwrap_or(cc1);
+            }
         }
+        let pipeline = self.pipeline_with(&self.pipeline_options(), built_in)?;
         if let Some(triple) = cc1.value("-triple") {
             marking::check_target(&triple.to_string_lossy(), settings)?;
         }
-        if product.is_ir() && cc1.has("-flto") {
-            bail!("-flto is not supported yet");
+        let is_finished_by_link = product.is_ir() && cc1.has("-flto");
+        if is_finished_by_link && !pipeline.has_passes(ExtensionPoint::Early) {
+            return Ok(Work::Unchanged(
+                "the link marks bitcode, with these settings",
+            ));
+        }
+        if pipeline.passes().is_empty() {
+            return Ok(Work::Unchanged("there are no markers and no passes"));
         }
         Ok(Work::Compile(Box::new(Compile {
             output: cc1.output().context("-cc1 needs -o under pimcc")?,
@@ -105,22 +131,45 @@ impl Request<'_> {
             product,
             pipeline,
             marks,
+            is_finished_by_link,
         })))
     }
 
     /// The user's passes, and then those of `marking`.
     pub fn pipeline(&self, marking: Option<Marking>) -> Result<Pipeline> {
+        let built_in = marking.map(Marking::passes).unwrap_or_default();
+        self.pipeline_with(&self.pipeline_options(), built_in)
+    }
+
+    /// The passes that `options` name, and then `built_in`.
+    pub fn pipeline_with(
+        &self,
+        options: &PipelineOptions,
+        built_in: Vec<Pass>,
+    ) -> Result<Pipeline> {
         let mut registry = self.registry.clone();
-        for pass in marking.into_iter().flat_map(Marking::passes) {
+        for pass in built_in {
             registry.add(pass);
         }
-        let options = PipelineOptions {
+        Pipeline::new(registry, options)
+    }
+
+    /// The user's passes, in a form that holds in any folder.
+    pub fn passes(&self) -> Result<Passes> {
+        let plugins = self.options.load.iter().map(std::path::absolute);
+        Ok(Passes {
+            names: self.options.passes.clone(),
+            plugins: plugins.collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn pipeline_options(&self) -> PipelineOptions {
+        PipelineOptions {
             passes: self.options.passes.clone(),
             plugins: self.options.load.clone(),
             print_after: self.options.print_after.clone(),
             time_passes: self.options.time_passes,
-        };
-        Pipeline::new(registry, &options)
+        }
     }
 }
 

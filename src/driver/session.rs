@@ -9,10 +9,12 @@ use tempfile::TempDir;
 
 use crate::toolchain::interrupt::{self, Guard};
 use crate::toolchain::process::{self, CommandLine, Standby};
+use crate::toolchain::workers::Workers;
 use crate::toolchain::{Llvm, Tool};
 
 pub struct Session {
     pub llvm: Llvm,
+    pub workers: Workers,
     standbys: Mutex<Vec<Standby>>,
     scratch: TempDir,
     _guard: Guard,
@@ -20,6 +22,7 @@ pub struct Session {
 
 impl Session {
     pub fn start(llvm: Llvm) -> Result<Self> {
+        let workers = Workers::inherit();
         interrupt::watch().context("cannot watch for signals")?;
         // clang compiles one file without a temporary folder, so a bad TMPDIR must not stop us.
         let scratch = TempDir::with_prefix("pimcc-")
@@ -27,6 +30,7 @@ impl Session {
             .context("cannot create a temporary folder")?;
         Ok(Self {
             llvm,
+            workers,
             standbys: Mutex::default(),
             _guard: Guard::path(scratch.path()),
             scratch,

@@ -88,13 +88,14 @@ impl Marking {
     }
 
     fn groups<'m>(&self, module: &'m Module) -> Result<Vec<Group<'m>>> {
+        let origin_of = carried::in_module(module);
         let mut by_origin: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for function in module
             .definitions()
             .filter(|&function| can_be_marked(function))
         {
             by_origin
-                .entry(carried::of(function))
+                .entry(origin_of(function))
                 .or_default()
                 .push(function);
         }

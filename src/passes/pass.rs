@@ -140,6 +140,11 @@ impl Pass {
         self.point
     }
 
+    /// Whether it runs without being asked for.
+    pub fn runs_always(&self) -> bool {
+        self.always
+    }
+
     /// Where it comes from.
     pub fn origin(&self) -> &Origin {
         &self.origin

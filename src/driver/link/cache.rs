@@ -1,0 +1,90 @@
+//! Objects from earlier links, under a hash of everything that went into them. Trouble with the
+//! cache costs time, and never fails a link.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{env, io};
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::line::Line;
+use super::rust;
+use crate::toolchain::{Llvm, Tool};
+
+const FOLDER: &str = "pimcc-cache";
+/// Beyond this, the objects that have gone unused for longest are removed.
+const MAX_BYTES: u64 = 2 << 30;
+
+pub struct Cache {
+    folder: PathBuf,
+    /// What all modules of the link have in common.
+    common: Xxh3,
+}
+
+/// The place of one object.
+pub struct Entry(PathBuf);
+
+impl Cache {
+    /// The cache for `line`, if it has one: where the linker's would be, or in cargo's folder.
+    pub fn open(line: &Line, llvm: &Llvm, options: &str) -> Option<Self> {
+        let named = line.lto_option("thinlto-cache-dir");
+        let parent = (named.or(line.lto_option("cache-dir")).map(Path::new))
+            .or_else(|| rust::kind(line).and(rust::cargo_folder(line)))?;
+        let folder = parent.join(FOLDER);
+        fs::create_dir_all(&folder).ok()?;
+        let mut common = Xxh3::new();
+        common.update(options.as_bytes());
+        let tools = [Tool::Clang, Tool::Llc].map(|tool| llvm.bin().join(tool.name()));
+        for program in tools.into_iter().chain([env::current_exe().ok()?]) {
+            let file = fs::metadata(&program).ok()?;
+            common.update(format!("{program:?} {} {:?}", file.len(), file.modified()).as_bytes());
+        }
+        Some(Self { folder, common })
+    }
+
+    /// The entry for a module with this name and index. The index names the modules that it
+    /// imports from, and every name is a hash of the content.
+    pub fn entry(&self, name: &str, index: &[u8]) -> Entry {
+        let mut key = self.common.clone();
+        key.update(name.as_bytes());
+        key.update(index);
+        Entry(self.folder.join(format!("{:032x}.o", key.digest128())))
+    }
+
+    pub fn prune(&self) {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut files: Vec<_> = entries
+            .filter_map(|entry| Some((entry.metadata().ok()?, entry.path())))
+            .collect();
+        files.sort_by_key(|(file, _)| -file.mtime());
+        let mut total = 0;
+        for (file, path) in files {
+            total += file.len();
+            if total > MAX_BYTES {
+                _ = fs::remove_file(path);
+            }
+        }
+    }
+}
+
+impl Entry {
+    /// Puts the object at `path`, where no other link can prune it, if it is there.
+    pub fn fetch(&self, path: &Path) -> bool {
+        let found = fs::hard_link(&self.0, path).or_else(|_| fs::copy(&self.0, path).map(drop));
+        if found.is_ok() {
+            _ = File::open(&self.0).and_then(|file| file.set_modified(SystemTime::now()));
+        }
+        found.is_ok()
+    }
+
+    pub fn store(&self, object: &Path) {
+        let store = || -> io::Result<()> {
+            let staged = tempfile::NamedTempFile::new_in(self.0.with_file_name(""))?;
+            fs::copy(object, &staged)?;
+            Ok(staged.into_temp_path().persist(&self.0)?)
+        };
+        _ = store();
+    }
+}

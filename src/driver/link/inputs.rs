@@ -1,0 +1,262 @@
+//! Finds the bitcode among a link's inputs, and copies each module to a file of its own. The
+//! inputs themselves are only read.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use memmap2::Mmap;
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSection};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::line::{Input, Line};
+use super::producer;
+use crate::driver::session::Session;
+use crate::format::block_map;
+use crate::ir::Module;
+use crate::toolchain::process::CommandLine;
+use crate::toolchain::{LLVM_MAJOR, Tool};
+
+/// Where a fat object keeps its bitcode.
+const FAT_SECTION: &str = ".llvm.lto";
+/// The member of an rlib that only rustc reads.
+const RUST_METADATA: &[u8] = b"lib.rmeta";
+
+/// A module's file, and where it came from.
+pub struct Bitcode {
+    /// A hash of its content, so that nothing depends on temporary names.
+    pub name: String,
+    /// The object, or the archive.
+    pub file: PathBuf,
+    /// As linkers show it: `FILE` or `FILE(MEMBER)`.
+    pub shown: String,
+}
+
+/// An input that holds bitcode.
+struct Replacement {
+    words: Range<usize>,
+    library_start: Option<usize>,
+    modules: Range<usize>,
+    /// Whether its modules are linked only if needed.
+    is_lazy: bool,
+    /// An archive of its other members.
+    rest: Option<PathBuf>,
+}
+
+pub struct Inputs {
+    /// Holds the modules, and all that is made from them.
+    pub folder: PathBuf,
+    pub modules: Vec<Bitcode>,
+    replacements: Vec<Replacement>,
+    copies: HashMap<u128, usize>,
+    reads_fat_objects: bool,
+}
+
+impl Inputs {
+    pub fn gather(line: &Line, session: &Session) -> Result<Self> {
+        let folder = tempfile::tempdir_in(session.scratch())?.keep();
+        let mut inputs = Self {
+            folder: std::path::absolute(folder)?,
+            modules: Vec::new(),
+            replacements: Vec::new(),
+            copies: HashMap::new(),
+            reads_fat_objects: line.has("plugin fat-lto-objects"),
+        };
+        for input in line.inputs() {
+            // The linker has better words for a file that it cannot read.
+            if let Some(content) = map(&input.path) {
+                (inputs.add(&input, &content, session))
+                    .with_context(|| format!("cannot link {}", input.path.display()))?;
+            }
+        }
+        Ok(inputs)
+    }
+
+    pub fn has_bitcode(&self) -> bool {
+        !self.modules.is_empty()
+    }
+
+    fn add(&mut self, input: &Input, content: &[u8], session: &Session) -> Result<()> {
+        let first = self.modules.len();
+        let mut others = Vec::new();
+        let members = members(&input.path, content);
+        for member in &members {
+            match self.bitcode_in(member.bytes()) {
+                Some(bitcode) => self.keep(bitcode, &input.path, member.name)?,
+                None if member.name == Some(RUST_METADATA) => {}
+                None => others.push(member),
+            }
+        }
+        if self.modules.len() > first {
+            let is_archive = members.iter().any(|member| member.name.is_some());
+            let rest = (!others.is_empty()).then(|| self.archive(&others, input, session));
+            self.replacements.push(Replacement {
+                words: input.words.clone(),
+                library_start: input.library_start,
+                modules: first..self.modules.len(),
+                is_lazy: is_archive && !input.is_whole && input.library_start.is_none(),
+                rest: rest.transpose()?,
+            });
+        }
+        Ok(())
+    }
+
+    fn bitcode_in<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        if Module::is_bitcode(bytes) {
+            return Some(bytes);
+        }
+        section(bytes, self.reads_fat_objects.then_some(FAT_SECTION)?)
+    }
+
+    fn keep(&mut self, bitcode: &[u8], file: &Path, member: Option<&[u8]>) -> Result<()> {
+        if let Some((major, version)) = producer::version(bitcode) {
+            ensure!(
+                major <= LLVM_MAJOR,
+                "its bitcode is from LLVM {version}, and pimcc's LLVM {LLVM_MAJOR} cannot read \
+                 that: use a compiler built on LLVM {LLVM_MAJOR} or older (`rustc -vV` tells)"
+            );
+        }
+        let hash = xxh3_128(bitcode);
+        let copy = self.copies.entry(hash).or_default();
+        *copy += 1;
+        let name = format!("{hash:032x}-{copy}.bc");
+        fs::write(self.folder.join(&name), bitcode)?;
+        let member = member.map(|name| format!("({})", String::from_utf8_lossy(name)));
+        self.modules.push(Bitcode {
+            name,
+            file: file.to_owned(),
+            shown: format!("{}{}", file.display(), member.unwrap_or_default()),
+        });
+        Ok(())
+    }
+
+    /// A new archive, with the name of the old one for the sake of `--exclude-libs`.
+    fn archive(
+        &self,
+        members: &[&Member<'_>],
+        input: &Input,
+        session: &Session,
+    ) -> Result<PathBuf> {
+        let folder = self.folder.join(input.words.start.to_string());
+        let archive = folder.join(input.path.file_name().unwrap_or_default());
+        let mut line = CommandLine::new(session.llvm.tool(Tool::Ar)?, ["qcs"]).with([&archive]);
+        for (number, member) in members.iter().enumerate() {
+            let name = Path::new(OsStr::from_bytes(member.name.unwrap_or_default())).file_name();
+            let folder = folder.join(format!("member-{number}"));
+            let file = folder.join(name.unwrap_or("member".as_ref()));
+            fs::create_dir_all(folder)?;
+            fs::write(&file, member.bytes())?;
+            line.args.push(file.into());
+        }
+        let status = session.run_with(&line, |command| command)?.status;
+        ensure!(status.success(), "llvm-ar failed ({status})");
+        Ok(archive)
+    }
+
+    /// `line` with each module named on its own, in `folder`.
+    pub fn with_modules(&self, line: &Line, folder: &Path) -> Vec<OsString> {
+        self.rewrite(line, |replacement, args| {
+            let modules = self.modules[replacement.modules.clone()].iter();
+            args.extend(replacement.is_lazy.then(|| "--start-lib".into()));
+            args.extend(modules.map(|module| folder.join(&module.name).into()));
+            args.extend(replacement.is_lazy.then(|| "--end-lib".into()));
+        })
+    }
+
+    /// `line` with `objects` where its first bitcode stood, ahead of every library they may need.
+    pub fn with_objects(&self, line: &Line, objects: impl Iterator<Item = PathBuf>) -> Line {
+        let mut args = self.rewrite(line, |_, _| {});
+        let first = self.replacements.first();
+        let at = first.map_or(0, |it| it.library_start.unwrap_or(it.words.start));
+        args.splice(at..at, objects.map(Into::into));
+        Line { args }
+    }
+
+    fn rewrite(
+        &self,
+        line: &Line,
+        add_modules: impl Fn(&Replacement, &mut Vec<OsString>),
+    ) -> Vec<OsString> {
+        let mut args = Vec::new();
+        let mut next = 0;
+        for replacement in &self.replacements {
+            args.extend_from_slice(&line.args[next..replacement.words.start]);
+            add_modules(replacement, &mut args);
+            args.extend(replacement.rest.iter().map(Into::into));
+            next = replacement.words.end;
+        }
+        args.extend_from_slice(&line.args[next..]);
+        args
+    }
+
+    /// The inputs that hold bitcode, each once.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let mut seen = HashSet::new();
+        (self.modules.iter().map(|module| &*module.file)).filter(move |file| seen.insert(*file))
+    }
+}
+
+/// Whether any input has been marked already.
+pub fn holds_marked_code(line: &Line) -> bool {
+    let is_marked = |member: &Member<'_>| section(member.bytes(), block_map::SECTION).is_some();
+    line.inputs().iter().any(|Input { path, .. }| {
+        map(path).is_some_and(|content| members(path, &content).iter().any(is_marked))
+    })
+}
+
+/// A member of an archive, or a whole file, which has no name.
+struct Member<'a> {
+    name: Option<&'a [u8]>,
+    inside: &'a [u8],
+    /// A thin archive only names its members.
+    outside: Option<Mmap>,
+}
+
+impl Member<'_> {
+    fn bytes(&self) -> &[u8] {
+        self.outside.as_deref().unwrap_or(self.inside)
+    }
+}
+
+/// A damaged archive counts as one file, which the linker will report.
+fn members<'a>(path: &Path, content: &'a [u8]) -> Vec<Member<'a>> {
+    let read = |member: object::read::archive::ArchiveMember<'a>| {
+        let beside = || map(&path.with_file_name(OsStr::from_bytes(member.name())));
+        Some(Member {
+            name: Some(member.name()),
+            inside: member.data(content).ok()?,
+            outside: if member.is_thin() {
+                Some(beside()?)
+            } else {
+                None
+            },
+        })
+    };
+    let whole = Member {
+        name: None,
+        inside: content,
+        outside: None,
+    };
+    (ArchiveFile::parse(content).ok())
+        .and_then(|archive| archive.members().map(|it| read(it.ok()?)).collect())
+        .unwrap_or_else(|| vec![whole])
+}
+
+fn section<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let file = object::File::parse(object).ok()?;
+    let section = file.section_by_name(name)?;
+    (file.kind() == object::ObjectKind::Relocatable).then(|| section.data().ok())?
+}
+
+#[allow(unsafe_code)]
+fn map(path: &Path) -> Option<Mmap> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    // SAFETY: like the linker, which maps the same files, this relies on a build not changing an
+    // input during its link.
+    unsafe { Mmap::map(&file) }.ok()
+}

@@ -1,0 +1,199 @@
+//! The arguments of a link, as GNU ld and lld read them.
+
+use std::ffi::{OsStr, OsString};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::toolchain::response;
+
+/// Options whose value may be the next word, where that matters here. Any other value is taken
+/// for a file, and left alone unless it holds bitcode.
+const TAKE_VALUE: &str = "L dependency-file l library library-path mllvm o output plugin \
+                          plugin-opt soname version-script";
+
+/// An option with its value, or a file, which has no name.
+struct Argument<'a> {
+    name: &'a [u8],
+    value: &'a OsStr,
+    words: Range<usize>,
+}
+
+/// A file that the link reads.
+pub struct Input {
+    pub path: PathBuf,
+    /// The words that name it.
+    pub words: Range<usize>,
+    /// Whether `--whole-archive` is in force.
+    pub is_whole: bool,
+    /// Where the `--start-lib` around it stands.
+    pub library_start: Option<usize>,
+}
+
+pub struct Line {
+    pub args: Vec<OsString>,
+}
+
+impl Line {
+    pub fn new(args: Vec<OsString>) -> Self {
+        Self {
+            args: response::expand(args),
+        }
+    }
+
+    fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let start = next;
+            let (name, joined) = split(self.args.get(start)?.as_bytes());
+            next += 1;
+            let mut value = OsStr::from_bytes(joined.unwrap_or_default());
+            if joined.is_none() && is_listed(TAKE_VALUE, name) {
+                value = self.args.get(next)?;
+                next += 1;
+            }
+            let words = start..next;
+            Some(Argument { name, value, words })
+        })
+    }
+
+    /// The values of the options in `names`, which have spaces between them and no dashes.
+    pub fn values(&self, names: &str) -> impl Iterator<Item = &OsStr> {
+        (self.arguments())
+            .filter(move |argument| is_listed(names, argument.name))
+            .map(|argument| argument.value)
+    }
+
+    pub fn has(&self, names: &str) -> bool {
+        self.values(names).next().is_some()
+    }
+
+    pub fn output(&self) -> &Path {
+        Path::new(self.values("o output").last().unwrap_or("a.out".as_ref()))
+    }
+
+    /// The words that are not options.
+    pub fn files(&self) -> impl Iterator<Item = &OsStr> {
+        self.values("")
+    }
+
+    pub fn asks_for_lto(&self) -> bool {
+        self.has("plugin plugin-opt")
+    }
+
+    /// The value of `--NAME`, `--lto-NAME` or `-plugin-opt=NAME`. A level follows at once, and
+    /// any other value after `=`.
+    pub fn lto_option(&self, name: &str) -> Option<&OsStr> {
+        let is_level = name.ends_with('O');
+        let value = |argument: Argument<'_>| -> Option<(usize, usize)> {
+            let word = self.args[argument.words.end - 1].as_bytes();
+            let option = match argument.name {
+                b"plugin-opt" => argument.value.as_bytes(),
+                _ => (word.strip_prefix(b"--lto-"))
+                    .or_else(|| word.strip_prefix(b"--").filter(|_| !is_level))?,
+            };
+            let rest = option.strip_prefix(name.as_bytes())?;
+            let value = (rest.strip_prefix(b"=")).or((is_level || rest.is_empty()).then_some(rest));
+            Some((argument.words.end - 1, word.len() - value?.len()))
+        };
+        let (word, start) = self.arguments().filter_map(value).last()?;
+        Some(OsStr::from_bytes(&self.args[word].as_bytes()[start..]))
+    }
+
+    /// The arguments without those that let a linker compile bitcode on its own.
+    pub fn without_plugin(&self) -> impl Iterator<Item = &OsString> {
+        (self.arguments())
+            .filter(|argument| !is_listed("plugin plugin-opt fat-lto-objects", argument.name))
+            .flat_map(|argument| &self.args[argument.words])
+    }
+
+    /// The files that the line names, with each `-l` looked up.
+    pub fn inputs(&self) -> Vec<Input> {
+        let folders: Vec<&Path> = self.values("L library-path").map(Path::new).collect();
+        let (mut is_static, mut is_whole, mut library_start) = (false, false, None);
+        let mut saved = Vec::new();
+        let mut inputs = Vec::new();
+        for Argument { name, value, words } in self.arguments() {
+            let mut path = None;
+            match name {
+                b"" => path = Some(value.into()),
+                b"l" | b"library" => path = find_library(value, &folders, is_static),
+                b"Bstatic" | b"static" | b"dn" | b"non_shared" => is_static = true,
+                b"Bdynamic" | b"dy" | b"call_shared" => is_static = false,
+                b"whole-archive" => is_whole = true,
+                b"no-whole-archive" => is_whole = false,
+                b"start-lib" => library_start = Some(words.start),
+                b"end-lib" => library_start = None,
+                b"push-state" => saved.push((is_static, is_whole)),
+                b"pop-state" => (is_static, is_whole) = saved.pop().unwrap_or_default(),
+                _ => {}
+            }
+            inputs.extend(path.map(|path| Input {
+                path,
+                words,
+                is_whole,
+                library_start,
+            }));
+        }
+        inputs
+    }
+}
+
+fn is_listed(names: &str, name: &[u8]) -> bool {
+    names.split(' ').any(|listed| listed.as_bytes() == name)
+}
+
+/// An option's name, and the value that is part of the same word.
+fn split(word: &[u8]) -> (&[u8], Option<&[u8]>) {
+    match word {
+        [b'-', b'l' | b'L', _, ..] => (&word[1..2], Some(&word[2..])),
+        [b'-', b'-', option @ ..] | [b'-', option @ ..] if !option.is_empty() => {
+            let mut parts = option.splitn(2, |&byte| byte == b'=');
+            (parts.next().unwrap_or(option), parts.next())
+        }
+        _ => (&[], Some(word)),
+    }
+}
+
+fn find_library(name: &OsStr, folders: &[&Path], is_static: bool) -> Option<PathBuf> {
+    let with = |extension: &[u8]| [b"lib", name.as_bytes(), extension].concat();
+    let files = match name.as_bytes().strip_prefix(b":") {
+        Some(file) => vec![file.to_vec()],
+        None if is_static => vec![with(b".a")],
+        None => vec![with(b".so"), with(b".a")],
+    };
+    (folders.iter())
+        .flat_map(|folder| {
+            files
+                .iter()
+                .map(|file| folder.join(OsStr::from_bytes(file)))
+        })
+        .find(|path| path.is_file())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line(text: &str) -> Line {
+        Line::new(text.split(' ').map(Into::into).collect())
+    }
+
+    #[test]
+    fn lto_options_are_read_in_every_spelling() {
+        let value = |text, name| Some(line(text).lto_option(name)?.to_str()?.to_owned());
+        assert_eq!(value("-plugin-opt=O3 --lto-O1 -O2", "O").unwrap(), "1");
+        assert_eq!(value("--lto-O1 --plugin-opt O3", "O").unwrap(), "3");
+        assert_eq!(value("--thinlto-jobs=4", "thinlto-jobs").unwrap(), "4");
+        assert_eq!(value("--lto-emit-asm", "emit-asm").unwrap(), "");
+        assert_eq!(value("--emit-asm-not --O2 emit-asm", "emit-asm"), None);
+    }
+
+    #[test]
+    fn an_output_is_no_input() {
+        let line = line("-o a.o --push-state --whole-archive b.a --pop-state -plugin p.so c.a");
+        let inputs = line.inputs().into_iter();
+        let found: Vec<_> = inputs.map(|it| (it.path, it.is_whole)).collect();
+        assert_eq!(found, [("b.a".into(), true), ("c.a".into(), false)]);
+    }
+}

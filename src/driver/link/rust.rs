@@ -1,0 +1,63 @@
+//! What a link line tells about the Rust crate that it is for.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{env, fs};
+
+use memchr::memmem;
+
+use super::line::Line;
+
+pub const NO_BITCODE: &str = "rustc handed over machine code, which cannot be marked: add \
+    -Clinker-plugin-lto to rustflags (`pimtool init cargo` prints a configuration; a RUSTFLAGS \
+    variable replaces the flags in it)";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Crate {
+    /// Code that the user will run.
+    Product,
+    /// A build script, a program that one compiles, or a procedural macro. It runs on the real
+    /// machine, where markers may be illegal instructions or leave files behind.
+    BuildTool,
+}
+
+/// What is being linked, if rustc asked for the link.
+pub fn kind(line: &Line) -> Option<Crate> {
+    let is_rustcs = |file: &[u8]| file.ends_with(b".rcgu.o") || file.ends_with(b".rlib");
+    if !line.files().any(|file| is_rustcs(file.as_bytes())) {
+        return None;
+    }
+    let is_tool = is_build_script(line.output()) || is_macro(line) || is_for_build_script(line);
+    Some(if is_tool {
+        Crate::BuildTool
+    } else {
+        Crate::Product
+    })
+}
+
+fn is_build_script(output: &Path) -> bool {
+    let name = output.file_name().unwrap_or_default().as_bytes();
+    let mut near = output.ancestors().skip(2).take(3);
+    name.starts_with(b"build_script_") && near.any(|folder| folder.ends_with("build"))
+}
+
+/// Any library may link `proc_macro`, but only a macro exports this.
+fn is_macro(line: &Line) -> bool {
+    (line.values("version-script"))
+        .filter_map(|script| fs::read(script).ok())
+        .any(|script| memmem::find(&script, b"__rustc_proc_macro_decls_").is_some())
+}
+
+/// A running build script may ask rustc for a small program, to see what works. What it has cargo
+/// build is the user's again.
+fn is_for_build_script(line: &Line) -> bool {
+    env::var_os("NUM_JOBS").is_some()
+        && env::var_os("OUT_DIR").is_some_and(|folder| line.output().starts_with(folder))
+        && cargo_folder(line).is_none()
+}
+
+/// The folder of cargo's profile, such as `target/release`, if the output is in one.
+pub fn cargo_folder(line: &Line) -> Option<&Path> {
+    let folder = line.output().parent()?;
+    (folder.parent()).filter(|_| folder.ends_with("deps") || folder.ends_with("examples"))
+}

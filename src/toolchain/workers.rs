@@ -1,0 +1,98 @@
+//! Parallel work, within the limit of the build's jobserver.
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock, mpsc};
+use std::thread;
+
+use anyhow::Result;
+use jobserver::Client;
+
+/// The threads that this process may use.
+pub struct Workers {
+    jobserver: Option<Client>,
+}
+
+impl Workers {
+    /// Connects to the jobserver of make, ninja or cargo, if there is one. Call this before
+    /// opening any pipe, which could be mistaken for one that make has closed.
+    #[allow(unsafe_code)]
+    pub fn inherit() -> Self {
+        // SAFETY: descriptors are used only if they are pipes, and this process has made none.
+        let found = unsafe { Client::from_env_ext(true) };
+        Self {
+            jobserver: found.client.ok(),
+        }
+    }
+
+    /// Runs `work` on the items, which start in order, with at most `limit` at once or else one a
+    /// core. After a failure no more start.
+    pub fn for_each<T: Sync>(
+        &self,
+        items: &[T],
+        limit: Option<NonZero<usize>>,
+        work: impl Fn(&T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let threads = limit.or(thread::available_parallelism().ok());
+        let others = (threads.map_or(1, NonZero::get).min(items.len())).saturating_sub(1);
+        let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
+        let drain = || {
+            while failure.get().is_none()
+                && let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed))
+            {
+                _ = work(item).map_err(|error| failure.set(error));
+            }
+        };
+
+        let (sender, tokens) = mpsc::channel();
+        let tokens = Mutex::new(tokens);
+        let asking = (self.jobserver.clone().filter(|_| others > 0))
+            .map(|client| client.into_helper_thread(move |token| _ = sender.send(token)))
+            .transpose()?;
+        thread::scope(|scope| {
+            for _ in 0..others {
+                asking.iter().for_each(|helper| helper.request_token());
+                // As much stack as the main thread usually has: LLVM and passes recurse.
+                let thread = thread::Builder::new().stack_size(8 << 20);
+                _ = thread.spawn_scoped(scope, || {
+                    let wait = || tokens.lock().ok()?.recv().ok()?.ok();
+                    let token = self.jobserver.as_ref().map(|_| wait());
+                    if !matches!(token, Some(None)) {
+                        drain();
+                    }
+                });
+            }
+            // This thread holds the token that the process was started with.
+            drain();
+            drop(asking);
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn as_many_run_as_there_are_tokens_and_all_tokens_come_back() {
+        let client = Client::new(2).unwrap();
+        let workers = Workers {
+            jobserver: Some(client.clone()),
+        };
+        let (three, threads) = (Barrier::new(3), Mutex::new(Vec::new()));
+        let work = |(): &()| {
+            three.wait();
+            let mut threads = threads.lock().unwrap();
+            if !threads.contains(&thread::current().id()) {
+                threads.push(thread::current().id());
+            }
+            Ok(())
+        };
+        workers.for_each(&[(); 30], NonZero::new(8), work).unwrap();
+        assert_eq!(threads.into_inner().unwrap().len(), 3);
+        assert_eq!(client.available().unwrap(), 2);
+    }
+}
