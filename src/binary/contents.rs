@@ -1,13 +1,14 @@
 //! Opening a file, and finding the ELF images in it.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use memmap2::Mmap;
 use object::read::archive::ArchiveFile;
+
+use crate::format::mapped_file::map;
 
 const ELF: &[u8] = b"\x7fELF";
 const BITCODE: &[u8] = b"BC\xc0\xde";
@@ -82,17 +83,4 @@ fn members(archive: &[u8]) -> Result<Vec<(&[u8], &[u8])>> {
         .map(|member| member.and_then(|it| Ok((it.name(), it.data(archive)?))))
         .collect();
     members.context(DAMAGED_ARCHIVE)
-}
-
-#[allow(unsafe_code)]
-fn map(path: &Path) -> Result<Mmap> {
-    let attempt = || {
-        // Opening a named pipe would block.
-        ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
-        let file = File::open(path)?;
-        // SAFETY: the mapping is only read. Linkers and archivers replace their outputs instead of
-        // rewriting them, so the bytes do not change under it.
-        Ok(unsafe { Mmap::map(&file) }?)
-    };
-    attempt().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -12,6 +12,10 @@ use crate::toolchain::process::{self, CommandLine, Standby};
 use crate::toolchain::workers::Workers;
 use crate::toolchain::{Llvm, Tool};
 
+/// How a line must start for a prepared lld to take it. Not knowing its target, lld would read
+/// its arguments twice.
+pub const LLD_START: [&str; 2] = ["-m", "elf_x86_64"];
+
 pub struct Session {
     pub llvm: Llvm,
     pub workers: Workers,
@@ -48,6 +52,7 @@ impl Session {
         let start = match tool {
             // clang's driver names the real file in its jobs.
             Tool::Clang => CommandLine::new(path.canonicalize().unwrap_or(path), ["-cc1"]),
+            Tool::Lld => CommandLine::new(path, LLD_START),
             _ => CommandLine::new(path, [""; 0]),
         };
         let mut standbys = self.standbys();

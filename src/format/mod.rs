@@ -5,6 +5,7 @@ pub mod counts;
 pub mod decisions;
 pub mod frame_notes;
 pub mod ids;
+pub(crate) mod mapped_file;
 pub mod sniper_reuse;
 pub mod sniper_stats;
 pub mod symbol;

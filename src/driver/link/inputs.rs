@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use super::line::{Input, Line};
 use super::producer;
 use crate::driver::session::Session;
 use crate::format::block_map;
+use crate::format::mapped_file::map;
 use crate::ir::Module;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::{LLVM_MAJOR, Tool};
@@ -69,7 +70,7 @@ impl Inputs {
         };
         for input in line.inputs() {
             // The linker has better words for a file that it cannot read.
-            if let Some(content) = map(&input.path) {
+            if let Ok(content) = map(&input.path) {
                 (inputs.add(&input, &content, session))
                     .with_context(|| format!("cannot link {}", input.path.display()))?;
             }
@@ -205,7 +206,7 @@ impl Inputs {
 pub fn holds_marked_code(line: &Line) -> bool {
     let is_marked = |member: &Member<'_>| section(member.bytes(), block_map::SECTION).is_some();
     line.inputs().iter().any(|Input { path, .. }| {
-        map(path).is_some_and(|content| members(path, &content).iter().any(is_marked))
+        map(path).is_ok_and(|content| members(path, &content).iter().any(is_marked))
     })
 }
 
@@ -231,7 +232,7 @@ fn members<'a>(path: &Path, content: &'a [u8]) -> Vec<Member<'a>> {
             name: Some(member.name()),
             inside: member.data(content).ok()?,
             outside: if member.is_thin() {
-                Some(beside()?)
+                Some(beside().ok()?)
             } else {
                 None
             },
@@ -251,12 +252,4 @@ fn section<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
     let file = object::File::parse(object).ok()?;
     let section = file.section_by_name(name)?;
     (file.kind() == object::ObjectKind::Relocatable).then(|| section.data().ok())?
-}
-
-#[allow(unsafe_code)]
-fn map(path: &Path) -> Option<Mmap> {
-    let file = path.is_file().then(|| File::open(path).ok())??;
-    // SAFETY: like the linker, which maps the same files, this relies on a build not changing an
-    // input during its link.
-    unsafe { Mmap::map(&file) }.ok()
 }

@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use anyhow::{Result, ensure};
 
 use super::line::Line;
-use crate::driver::session::Session;
+use crate::driver::session::{LLD_START, Session};
 use crate::driver::{explain, prescan};
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::{Llvm, Tool, report};
@@ -78,7 +78,10 @@ impl Native {
     /// A link with lld, whose diagnostics are held back.
     fn first(&self, line: &Line) -> Option<CommandLine> {
         let start = match &self.substitute {
-            Some(lld) => CommandLine::new(lld, LIKE_GNU_LD).with([CHECK_ORDER]),
+            Some(lld) => (CommandLine::new(lld, LLD_START).with(LIKE_GNU_LD)).with([CHECK_ORDER]),
+            None if self.own_is_lld && line.args.iter().any(|arg| arg == LLD_START[1]) => {
+                CommandLine::new(&self.own, LLD_START)
+            }
             None if self.own_is_lld => CommandLine::new(&self.own, [""; 0]),
             None => return None,
         };

@@ -1,0 +1,1 @@
+__attribute__((noinline)) unsigned triple(unsigned number) { return 3 * number; }

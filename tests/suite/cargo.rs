@@ -1,0 +1,114 @@
+//! pimcc as cargo's linker.
+
+use crate::opt::assert_has;
+use crate::support::Sandbox;
+
+const PRINTED: &str = "dropped dropped dropped true true 405\n";
+
+/// A workspace with a library, a macro, a build script and C code.
+fn workspace() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.sh(r#"cp -r "$PROGRAMS"/cargo/* . && mkdir .cargo
+        sed s/@PIMCC@/pimcc/ "$ROOT/wrappers/cargo-config.toml" >.cargo/config.toml"#);
+    sandbox
+}
+
+/// A script in which `cargo` knows nothing of the build that runs the tests.
+fn script(text: &str) -> String {
+    format!(
+        "unset RUSTFLAGS RUSTDOCFLAGS CARGO_ENCODED_RUSTFLAGS CARGO_TARGET_DIR CARGO_INCREMENTAL
+         cargo() {{ command cargo --offline --quiet \"$@\"; }}\n{text}"
+    )
+}
+
+#[track_caller]
+fn assert_marked_and_balanced(sandbox: &Sandbox, program: &str) {
+    assert_eq!(
+        sandbox.sh(&format!("pimtool trace {program} 2>verdict")),
+        PRINTED
+    );
+    assert_has(
+        &sandbox.sh("cat verdict"),
+        "roi_starts=1 roi_ends=1 mismatches=0",
+    );
+    let blocks = sandbox.sh(&format!("pimtool blocks {program}"));
+    for function in [" engine::steps\n", " app::guarded\n", " triple\n"] {
+        assert_has(&blocks, function);
+    }
+}
+
+#[test]
+fn a_dev_build_marks_programs_libraries_and_tests() {
+    let sandbox = workspace();
+    sandbox.sh(&script("cargo build --workspace"));
+    assert_marked_and_balanced(&sandbox, "target/debug/app");
+    assert_has(
+        &sandbox.sh("pimtool blocks target/debug/libshared.so"),
+        " exported\n",
+    );
+    let tests = sandbox.sh(&script(
+        "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER='pimtool trace' cargo test -p engine 2>&1",
+    ));
+    assert_eq!(tests.matches("1 passed").count(), 2, "{tests}");
+    assert_has(&tests, "the markers are balanced");
+    assert_eq!(sandbox.temporary_files(), 0);
+}
+
+#[test]
+fn every_lto_setting_is_marked() {
+    let sandbox = workspace();
+    for (lto, c_flags) in [("off", "-flto"), ("thin", "-flto=thin"), ("fat", "")] {
+        sandbox.sh(&script(&format!(
+            "CFLAGS={c_flags} CARGO_PROFILE_RELEASE_LTO={lto} cargo build --release"
+        )));
+        assert_marked_and_balanced(&sandbox, "target/release/app");
+    }
+}
+
+#[test]
+fn build_scripts_and_macros_run_whatever_the_markers() {
+    let sandbox = workspace();
+    let built = sandbox.sh(&script(
+        "RUSTFLAGS='-Clinker-plugin-lto -Clink-arg=--pim-marker=gem5' cargo build --release
+         pimtool blocks --settings target/release/app",
+    ));
+    assert_has(&built, "--pim-marker=gem5");
+}
+
+#[test]
+fn a_relink_reuses_objects_but_never_stale_ones() {
+    let sandbox = workspace();
+    sandbox.sh(&script(
+        r#"cached() { find target/release/pimcc-cache -type f | wc -l; }
+        cargo build --release
+        cp target/release/app first
+        count=$(cached)
+        md5sum target/release/deps/*.rlib >sums
+        touch src/main.rs && cargo build --release
+        cmp first target/release/app
+        [ "$count" -gt 2 ] && [ "$(cached)" = "$count" ]
+        md5sum --check --quiet sums
+        sed -i 's/fold(0/fold(1/' engine/src/lib.rs && cargo build --release
+        target/release/app | grep -q ' 408$'
+        cargo rustc --release -- -Clink-arg=--pim-marker=none
+        pimtool blocks target/release/app >blocks
+        objdump -dC target/release/app | sed -n '/<engine::sum>:/,/^$/p' >sum"#,
+    ));
+    assert!(!sandbox.sh("cat blocks").contains("engine::"));
+    assert_has(&sandbox.sh("cat sum"), "paddd");
+}
+
+#[test]
+fn a_missing_flag_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("main.rs", "fn main() {}");
+    assert_has(
+        &sandbox.fails("rustc -Clinker=pimcc main.rs"),
+        "add -Clinker-plugin-lto",
+    );
+    sandbox.sh("rustc -Clinker=pimcc -Clink-arg=--pim-marker=none main.rs && ./main");
+    sandbox.sh(
+        "echo 'int f(void) { return 1; }' | pimcc -fPIC -xc -c - -o f.o
+                rustc -Clinker=pimcc -Clink-arg=f.o main.rs",
+    );
+}
