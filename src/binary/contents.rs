@@ -44,6 +44,11 @@ impl Contents {
         })
     }
 
+    /// The file's own bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.path
     }

@@ -5,6 +5,7 @@ mod cc1_table;
 mod compile;
 mod dependencies;
 mod explain;
+mod fit;
 mod jobs;
 mod link;
 mod messages;

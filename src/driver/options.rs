@@ -23,10 +23,6 @@ pub struct Options {
     #[command(flatten)]
     pub settings: Settings,
 
-    /// The output that the decision file is for; other programs link unchecked
-    #[arg(long = "pim-program", value_name = "NAME", require_equals = true)]
-    pub program: Option<PathBuf>,
-
     /// Passes to run before the markers, in order
     #[arg(long = "pim-passes", value_name = "A,B", require_equals = true)]
     #[arg(value_delimiter = ',')]

@@ -4,6 +4,8 @@ use std::fmt;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+const NAME_BITS: u64 = u64::MAX << 40;
+
 /// Identifies one function's code. Shown as 16 hex digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionId(pub u64);
@@ -18,6 +20,17 @@ impl FunctionId {
         } else {
             id
         }
+    }
+
+    /// The id of a function whose name and whose code have these hashes. Its upper bits come from
+    /// the name alone, so that an old id still tells which function has changed.
+    pub fn of(name_hash: u64, code_hash: u64) -> Self {
+        Self::from_hash(name_hash & NAME_BITS | code_hash & !NAME_BITS)
+    }
+
+    /// The part of the id that stays the same when the function's code changes.
+    pub fn name_bits(self) -> u64 {
+        self.0 & NAME_BITS
     }
 
     /// Whether the id, in signed decimal, has only zeros after the 15 digits that a spreadsheet keeps.

@@ -50,14 +50,15 @@ impl<'m> Identities<'m> {
         settings: &Settings,
     ) -> FunctionId {
         let mut digest = Digest::default();
-        digest.number(settings.granularity() as u64);
-        digest.number(settings.loop_depth());
         let (name, is_local) = stable_name(*function);
         digest.bytes(name);
         if is_local {
             // Without its folder, so that it does not matter where the build runs.
             digest.bytes(source.rsplit('/').next().unwrap_or(source));
         }
+        let name_hash = digest.finish();
+        digest.number(settings.granularity() as u64);
+        digest.number(settings.loop_depth());
         digest.number(self.of_type(function.value_type()));
 
         let mut positions = HashMap::new();
@@ -78,7 +79,7 @@ impl<'m> Identities<'m> {
         }
         // Local twins, such as two equal OpenMP bodies, differ only in the numbers left out.
         loop {
-            let id = FunctionId::from_hash(digest.finish());
+            let id = FunctionId::of(name_hash, digest.finish());
             if self.taken.insert(id) {
                 return id;
             }

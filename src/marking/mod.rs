@@ -17,7 +17,9 @@ mod tail_calls;
 mod unwinding;
 
 use anyhow::{Result, ensure};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::format::decisions::{Decision, Decisions, Side};
 use crate::ir::{Function, Linkage, Module};
 use crate::passes::{Changed, Context, ModulePass, Pass};
 
@@ -84,6 +86,16 @@ pub fn check_target(triple: &str, settings: &Settings) -> Result<()> {
         "this kind of marker needs Linux, and the target is {triple}: choose another --pim-marker"
     );
     Ok(())
+}
+
+/// The entry among the block map's settings that says which decisions the code was given.
+pub fn decisions_setting(decisions: &Decisions) -> String {
+    let hash = |row: &Decision| {
+        let side = u64::from(row.side == Side::Pim);
+        xxh3_64_with_seed(&row.region.offload_id().to_le_bytes(), side)
+    };
+    let digest = decisions.rows().iter().map(hash).fold(0, u64::wrapping_add);
+    format!("--pim-decisions-digest={digest:016x}")
 }
 
 fn is_elf(triple: &str) -> bool {

@@ -51,6 +51,10 @@ impl Marking {
         let mut jobs = Vec::new();
         for group in &groups {
             let mut describer = Describer::new(&group.settings);
+            describer
+                .unit
+                .settings
+                .extend(group.decisions.as_ref().map(super::decisions_setting));
             for job in group
                 .functions
                 .iter()
@@ -74,7 +78,7 @@ impl Marking {
             && !self.is_freestanding
         {
             // A C program links no unwinder unless something asks for it outright.
-            runtime.define("unwinder", ".globl _Unwind_Backtrace");
+            runtime.define("unwinder", ".globl _Unwind_Backtrace\n.globl _Unwind_Find_FDE");
         }
         for job in &jobs {
             (job.run(surroundings, &mut runtime))

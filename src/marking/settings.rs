@@ -101,6 +101,10 @@ pub struct Settings {
     /// Give offload markers to the regions in this decision file [env: PIMPROFDECISION]
     #[arg(long = "pim-decisions", value_name = "FILE", require_equals = true)]
     pub decisions: Option<PathBuf>,
+
+    /// The output that the decision file is for; other programs link unchecked
+    #[arg(long = "pim-program", value_name = "NAME", require_equals = true)]
+    pub program: Option<PathBuf>,
 }
 
 impl Settings {
@@ -154,8 +158,12 @@ impl Settings {
         flags.extend(self.loop_depth.map(|n| format!("--pim-loop-depth={n}")));
         flags.extend(self.only.iter().map(|glob| format!("--pim-only={glob}")));
         flags.extend(self.skip.iter().map(|glob| format!("--pim-skip={glob}")));
-        let decisions = self.decisions.iter();
-        flags.extend(decisions.map(|file| format!("--pim-decisions={}", file.display())));
+        for (name, path) in [("decisions", &self.decisions), ("program", &self.program)] {
+            flags.extend(
+                path.iter()
+                    .map(|path| format!("--pim-{name}={}", path.display())),
+            );
+        }
         flags
     }
 }

@@ -40,11 +40,14 @@ LOCAL size_t walk_stack(Change change, uintptr_t target, uintptr_t other_target,
 
 // Stands in for `jump`, a member of the longjmp family.
 RUNTIME void __pimcc1_wrap_longjmp(uintptr_t *buffer, int value, void (*jump)(uintptr_t *, int)) {
-  // musl saves the stack pointer as it is; glibc scrambles it with a secret of the thread.
-  const uintptr_t saved = buffer[6];
-  uintptr_t secret = 0;
-  __asm__("mov %%fs:0x30,%0" : "=r"(secret));
-  walk_stack(DROP, saved, __builtin_rotateright64(saved, 17) ^ secret, nullptr);
+  // A program with no unwinder may have a longjmp of its own, and no threads.
+  if (is_linked(weak_Unwind_Backtrace)) {
+    // musl saves the stack pointer as it is; glibc scrambles it with a secret of the thread.
+    const uintptr_t saved = buffer[6];
+    uintptr_t secret = 0;
+    __asm__ volatile("mov %%fs:0x30,%0" : "=r"(secret));
+    walk_stack(DROP, saved, __builtin_rotateright64(saved, 17) ^ secret, nullptr);
+  }
   jump(buffer, value);
 }
 

@@ -1,0 +1,124 @@
+//! Marked programs behave as clang's do, and every end matches the top of its thread's stack.
+
+use crate::support::Sandbox;
+
+const SETTINGS: &[&str] = &[
+    "-O0",
+    "-O1 -fPIC -fstack-protector-all",
+    "-O2",
+    "-O3 -g -ffunction-sections -Wl,--gc-sections",
+    "-O2 -fuse-ld=bfd -fno-pic -no-pie --pim-marker=pimprof-classic",
+    "-O0 --pim-granularity=loop",
+    "-O2 --pim-loop-depth=3",
+    "-Os --pim-granularity=function",
+];
+
+fn assert_balanced(cxx: &str, source: &str, more_settings: &[&str]) {
+    let sandbox = Sandbox::new();
+    let source = format!("$PROGRAMS/balance/{source} -o program");
+    for settings in SETTINGS.iter().chain(more_settings) {
+        let level = settings.split(' ').next().unwrap();
+        let expected = sandbox.sh(&format!("[ -e ./{level} ] || {{ clang{cxx} {level} {source}; ./program > ./{level}; }}; cat ./{level}"));
+        let seen = sandbox.sh(&format!(
+            "pimcc{cxx} {settings} {source}; pimtool trace ./program"
+        ));
+        assert_eq!(seen, expected, "{settings}");
+    }
+}
+
+#[test]
+fn exceptions() {
+    let more = [
+        "-O2 -static",
+        "-O2 -fbasic-block-sections=all",
+        "-O2 --pim-skip=no_handler*,rethrows*",
+    ];
+    assert_balanced("++", "exceptions.cc", &more);
+}
+
+#[test]
+fn longjmp_and_signals() {
+    let more = [
+        "-O2 -static",
+        "-O2 -D_FORTIFY_SOURCE=2",
+        "-O2 -mcmodel=large",
+        "-O2 --pim-skip=leave",
+    ];
+    assert_balanced("", "jumps.c", &more);
+}
+
+#[test]
+fn user_level_threads() {
+    assert_balanced("", "contexts.c", &[]);
+}
+
+#[test]
+fn threads_exit_and_recursive_main() {
+    assert_balanced("", "threads.c -fopenmp", &["-O2 -fexceptions"]);
+}
+
+#[test]
+fn coroutines() {
+    assert_balanced("++", "coroutines.cc -std=c++20", &[]);
+}
+
+#[test]
+fn tail_calls_and_unusual_functions() {
+    assert_balanced("", "shapes.c", &[]);
+}
+
+#[test]
+fn exceptions_pass_through_c_in_any_library() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "each.c",
+        "int each(void (*f)(int)) { for (int i = 0; i < 9; i++) f(i); return 0; }",
+    );
+    sandbox.write(
+        "main.cc",
+        r#"extern "C" int each(void (*)(int));
+           int main() { try { each([](int i) { if (i == 3) throw i; }); } catch (int) { return 0; } }"#,
+    );
+    sandbox.sh(
+        "pimcc -O1 -c each.c; pimcc -O1 -shared -fPIC each.c -o libeach.so; pimcc++ -c main.cc
+                g++ main.o each.o -o whole; g++ main.o ./libeach.so -o split",
+    );
+    for program in ["./whole", "./split"] {
+        let events = sandbox.events(program);
+        let count = |command| {
+            events
+                .iter()
+                .filter(|event| event.command == command)
+                .count()
+        };
+        assert_eq!(count(1024), count(1025));
+    }
+}
+
+#[test]
+fn a_region_stays_open_across_its_calls() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.c",
+        "__attribute__((noinline)) int f(void) { return 0; } int main(void) { return f(); }",
+    );
+    sandbox.sh("pimcc a.c");
+    let ids = sandbox.ids("a.out");
+    let seen: Vec<_> = sandbox
+        .events("./a.out")
+        .iter()
+        .map(|e| (e.command, e.rbx, e.rcx))
+        .collect();
+    let (main, f) = (ids["main"], ids["f"]);
+    let expected = [
+        (1, 0, 0),
+        (1024, 1, 1),
+        (1024, main, 0),
+        (1024, f, 0),
+        (1025, f, 0),
+        (1025, main, 0),
+        (1025, 1, 1),
+        (2, 0, 0),
+    ];
+    assert_eq!(seen, expected);
+}

@@ -1,0 +1,82 @@
+//! A broken installation, a full disk, a crash or Ctrl-C leaves a message and nothing else.
+
+use crate::support::Sandbox;
+
+/// A folder of LLVM's tools in which llc is `script`, an old a.o, and its source.
+fn with_llc(script: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let llc = format!("#!/bin/bash\n[ \"$1\" != --version ] || exec llc --version\n{script}\n");
+    sandbox
+        .write("bin/llc", llc)
+        .write("src/a.c", "int f(void) { return 0; }")
+        .write("src/a.o", "old");
+    sandbox.sh("chmod +x bin/llc; ln -s $(command -v clang ld.lld) bin");
+    sandbox
+}
+
+#[track_caller]
+fn assert_clean_failure(sandbox: &Sandbox, script: &str, expected: &str) {
+    let message = sandbox.fails(&format!("export PIMCC_LLVM_BIN=$PWD/bin; cd src; {script}"));
+    assert!(message.contains(expected), "{message}");
+    assert_eq!(sandbox.sh("ls -A src"), "a.c\n");
+    assert_eq!(sandbox.temporary_files(), 0);
+}
+
+#[test]
+fn a_crashed_back_end() {
+    assert_clean_failure(
+        &with_llc("cat >/dev/null; kill -SEGV $$"),
+        "pimcc -c a.c",
+        "SIGSEGV",
+    );
+}
+
+#[test]
+fn an_interruption() {
+    for signal in ["INT", "TERM", "HUP"] {
+        let sandbox = with_llc(&format!(
+            "cat >/dev/null; kill -{signal} $PPID; exec sleep 60"
+        ));
+        let script = format!("env --default-signal pimcc -c a.c || [ $(kill -l $?) != {signal} ]");
+        assert_clean_failure(&sandbox, &script, &format!("interrupted by SIG{signal}"));
+    }
+}
+
+#[test]
+fn a_full_disk() {
+    let sandbox = with_llc("exec llc \"$@\"");
+    assert_clean_failure(
+        &sandbox,
+        "trap '' XFSZ; seq -f 'int v%.0f;' 999 > ../big.h; ulimit -f 8; pimcc -include ../big.h -c a.c",
+        "too large",
+    );
+    sandbox.sh("ln -s /dev/full full.o");
+    assert!(
+        sandbox
+            .fails("pimcc -c src/a.c -o full.o")
+            .contains("No space left")
+    );
+}
+
+#[test]
+fn a_missing_or_mismatched_llvm() {
+    let sandbox = with_llc("");
+    sandbox.write("bin/llc", "#!/bin/sh\necho 'LLVM version 14.0.6'");
+    for command in ["pimcc -c src/a.c", "pimtool doctor"] {
+        let message = sandbox.fails(&format!("PIMCC_LLVM_BIN=bin {command}"));
+        assert!(
+            message.contains("14.0.6") && message.contains("install llvm-22"),
+            "{message}"
+        );
+        let message = sandbox.fails(&format!("PIMCC_LLVM_BIN=absent {command}"));
+        assert!(message.contains("install clang-22"), "{message}");
+    }
+}
+
+#[test]
+fn a_bad_temporary_folder_does_not_stop_a_compile() {
+    assert_eq!(
+        with_llc("").sh("cd src; TMPDIR=absent pimcc -c a.c; ls -A"),
+        "a.c\na.o\n"
+    );
+}
