@@ -54,7 +54,7 @@ const SEPARATE: &[(Role, &str)] = &[
 #[rustfmt::skip]
 const FLAGS: &[(Role, &str)] = &[
     (InIr, "-MP -clear-ast-before-backend -disable-free -disable-llvm-passes \
-            -disable-llvm-verifier -disable-red-zone -discard-value-names -fblocks \
+            -disable-llvm-verifier -disable-red-zone -fblocks \
             -fcolor-diagnostics -fcommon -fcoverage-mapping -fcxx-exceptions -fdeprecated-macro \
             -fdwarf2-cfi-asm -fexceptions -ffp-contract=off -ffp-contract=on -fgnu-keywords \
             -fgnu89-inline -fhalf-no-semantic-interposition -finstrument-functions -fmath-errno \
@@ -72,6 +72,7 @@ const FLAGS: &[(Role, &str)] = &[
     (Llc("-addrsig"), "-faddrsig"),
     (Llc("-asm-verbose=false"), "-fno-verbose-asm"),
     (Llc("-data-sections"), "-fdata-sections"),
+    (Llc("-discard-value-names"), "-discard-value-names"),
     (Llc("-function-sections"), "-ffunction-sections"),
     (Llc("-use-ctors"), "-fno-use-init-array"),
     (Action, "-E -Eonly -S -analyze -ast-dump -ast-dump-all -ast-dump-decl-types \

@@ -78,7 +78,10 @@ impl Marking {
             && !self.is_freestanding
         {
             // A C program links no unwinder unless something asks for it outright.
-            runtime.define("unwinder", ".globl _Unwind_Backtrace\n.globl _Unwind_Find_FDE");
+            runtime.define(
+                "unwinder",
+                ".globl _Unwind_Backtrace\n.globl _Unwind_Find_FDE",
+            );
         }
         for job in &jobs {
             (job.run(surroundings, &mut runtime))

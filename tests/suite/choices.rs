@@ -189,7 +189,10 @@ fn other_simulators_get_their_own_bytes_and_no_regions() {
         ));
         let code = sandbox.read("code");
         let count = |bytes| memchr::memmem::find_iter(&code, bytes).count();
-        assert!(count(start) == 1 && count(end) > 0 && count(b"\x66\x87\xdb") == 0, "{kind}");
+        assert!(
+            count(start) == 1 && count(end) > 0 && count(b"\x66\x87\xdb") == 0,
+            "{kind}"
+        );
         assert_eq!(sandbox.output("./a.out").status.success(), kind != "gem5");
     }
 }
