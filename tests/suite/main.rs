@@ -3,9 +3,9 @@
 mod support;
 
 mod analyses;
-mod cargo;
 mod balance;
 mod build_systems;
+mod cargo;
 mod choices;
 mod completions;
 mod counting;
@@ -18,8 +18,8 @@ mod inspect;
 mod ir;
 mod ir_edits;
 mod ir_misuse;
-mod lto;
 mod like_clang;
+mod lto;
 mod offloading;
 mod opt;
 mod passes_in_builds;
