@@ -78,7 +78,8 @@ impl<'a> Binary<'a> {
         }
         ensure!(
             has_map,
-            "it is not marked: it has no block map, so build it with pimcc"
+            "it is not marked: it has no block map, so build it with pimcc, and not with \
+             --pim-marker=none"
         );
         ensure!(
             !self.functions.is_empty(),

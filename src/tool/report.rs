@@ -143,6 +143,7 @@ impl Args {
         write_data(&mut out, "index", &self.index(&binary, &profile, tables))?;
         let script = [
             include_str!("report/graph.js"),
+            include_str!("report/panes.js"),
             include_str!("report/page.js"),
         ];
         write!(out, "<script>\n{}</script>\n", script.concat())?;

@@ -1,4 +1,4 @@
-// Lays out and draws the control-flow graph. The report joins this file and page.js.
+// Lays out and draws the control-flow graph.
 "use strict";
 /* exported drawGraph */
 

@@ -1,6 +1,6 @@
 // Fills the report from its JSON. Users' text only ever becomes text nodes.
 "use strict";
-/* global drawGraph */
+/* global drawGraph, byId, element, fill, mark, reveal, CodePane, chunk */
 
 /**
  * @typedef {[fn: number, block: number, source: string | null, size: number, count: number, heat: number,
@@ -21,32 +21,7 @@
  */
 
 const ROWS_AT_ONCE = 200;
-
-/** @param {string} id */
-const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-
-/**
- * @param {string} tag
- * @param {string} className
- * @param {(Node | string)[]} children
- */
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
-
-/**
- * Spreading a long list into `replaceChildren` would overflow the stack.
- * @param {HTMLElement} parent
- * @param {Node[]} children
- */
-function fill(parent, children) {
-  parent.replaceChildren();
-  for (const child of children) parent.append(child);
-  return parent;
-}
+const CHUNK_LINES = 50;
 
 /** @type {Index} */
 const index = JSON.parse(byId("index").textContent ?? "");
@@ -159,80 +134,63 @@ function markRow() {
   mark(byId("rows"), "tr", (row) => targets.includes(row.dataset.target ?? ""));
 }
 
-/**
- * Marks what passes `test` as chosen, and returns the first.
- * @param {HTMLElement} pane
- * @param {string} selector
- * @param {(item: HTMLElement) => boolean} test
- */
-function mark(pane, selector, test) {
-  const items = /** @type {NodeListOf<HTMLElement>} */ (pane.querySelectorAll(selector));
-  return [...items].filter((item) => item.classList.toggle("chosen", test(item)))[0];
-}
-
-/**
- * Scrolls `pane` so that `item` is in it.
- * @param {HTMLElement} pane
- * @param {Element | null | undefined} item
- */
-function reveal(pane, item) {
-  if (!item) return;
-  const [outer, inner] = [pane.getBoundingClientRect(), item.getBoundingClientRect()];
-  if (inner.top < outer.top || inner.bottom > outer.bottom) pane.scrollTop += inner.top - outer.top - outer.height / 4;
-  pane.scrollLeft += (inner.left + inner.right - outer.left - outer.right) / 2;
-}
-
-/**
- * A heading and lines that the browser lays out only when they come into view.
- * @param {HTMLElement} heading
- * @param {HTMLElement[]} lines
- */
-function chunk(heading, lines) {
-  const made = fill(element("div", "chunk"), [heading, ...lines]);
-  made.style.containIntrinsicHeight = `${24 + 18 * lines.length}px`;
-  return made;
-}
+const [source, assembly] = [new CodePane("source"), new CodePane("assembly")];
 
 function showSource() {
-  const hottest = largest(opened.detail.files.flatMap((file) => file.lines.map((line) => line[1] ?? 0)));
-  const files = opened.detail.files.map(({ path, problem, lines, text: joined }, file) => {
-    const texts = joined.split("\n");
+  const { files } = opened.detail;
+  const hottest = largest(files.flatMap((file) => file.lines.map((line) => line[1] ?? 0)));
+  source.show(files.flatMap(({ path, problem, lines, text }, file) => {
+    const texts = text.split("\n");
+    const places = lines.map(([number]) => `${file}:${number}`);
+    /** @param {number} at */
+    const drawLine = (at) => {
+      const [number, heat] = lines[at];
+      const weight = index.unit ? element("span", "weight", heat && heat >= index.total / 2000 ? percent(heat) : "") : "";
+      const follows = at === 0 || lines[at - 1][0] === number - 1;
+      const line = element("div", follows ? "line" : "line gap", weight, element("span", "", `${number}`), texts[at]);
+      line.title = texts[at].trim();
+      if (heat === null) return line;
+      line.style.setProperty("--heat", `${shade(heat, hottest)}`);
+      line.dataset.place = places[at];
+      line.onclick = () => [source, assembly].forEach((pane) => pane.choose([places[at]]));
+      return line;
+    };
     const name = element("b", "", path.slice(path.lastIndexOf("/") + 1));
     const heading = element("div", "heading", name, element("span", "faint", problem ?? ""));
     heading.title = path;
-    return chunk(heading, lines.map(([number, heat], at) => {
-      const text = texts[at];
-      const weight = index.unit ? [element("span", "weight", heat && heat >= index.total / 2000 ? percent(heat) : "")] : [];
-      const follows = at === 0 || lines[at - 1][0] === number - 1;
-      const line = element("div", follows ? "line" : "line gap", ...weight, element("span", "", `${number}`), text);
-      if (heat === null) return line;
-      line.title = text.trim();
-      line.style.setProperty("--heat", `${shade(heat, hottest)}`);
-      line.dataset.place = `${file}:${number}`;
-      line.onclick = () => chooseLine(`${file}:${number}`);
-      return line;
-    }));
-  });
-  fill(byId("source"), files.length ? files : [element("p", "faint", "Build with -g to see the source.")]);
+    const chunks = [chunk(true, [], () => [heading])];
+    for (let first = 0; first < lines.length; first += CHUNK_LINES) {
+      const some = places.slice(first, first + CHUNK_LINES);
+      chunks.push(chunk(false, some, () => some.map((_, at) => drawLine(first + at))));
+    }
+    return chunks;
+  }));
+  if (!files.length) source.pane.append(element("p", "faint", "Build with -g to see the source."));
 }
 
+/** @param {Instruction[]} code */
+const placesOf = (code) => code.map(([, file, line]) => `${file}:${line}`);
+
 function showAssembly() {
-  const texts = opened.detail.assembly.split("\n").values();
-  const hottest = largest(opened.detail.blocks.map((block) => block[5]));
-  fill(byId("assembly"), opened.detail.blocks.map(([number, , loop, , count, heat, side, code]) => {
-    const notes = [loop === null ? "" : `loop ${loop}`, count ? `${whole(count)}×` : "", heat ? percent(heat) : ""];
-    const heading = element("div", "heading", element("b", "", number === null ? "no region" : `block ${number}`),
-      side ? element("span", `side ${side}`, side) : "", notes.filter(Boolean).join(" · "));
-    if (heat) heading.style.setProperty("--heat", `${shade(heat, hottest)}`);
-    const made = chunk(heading, code.map(([address, file, line]) => {
-      const text = texts.next().value ?? "";
-      const row = element("div", "line", element("span", "", address.toString(16)), text);
-      row.dataset.place = `${file}:${line}`;
-      row.title = text;
-      return row;
-    }));
-    made.dataset.block = `${number}`;
-    if (number !== null) made.onclick = () => goTo(number);
+  const { blocks } = opened.detail;
+  const allTexts = opened.detail.assembly.split("\n").values();
+  const hottest = largest(blocks.map((block) => block[5]));
+  assembly.show(blocks.map(([number, , loop, , count, heat, side, code]) => {
+    const [texts, places] = [code.map(() => allTexts.next().value ?? ""), placesOf(code)];
+    const made = chunk(true, places, () => {
+      const notes = [loop === null ? "" : `loop ${loop}`, count ? `${whole(count)}×` : "", heat ? percent(heat) : ""];
+      const heading = element("div", "heading", element("b", "", number === null ? "no region" : `block ${number}`),
+        side ? element("span", `side ${side}`, side) : "", notes.filter(Boolean).join(" · "));
+      if (heat) heading.style.setProperty("--heat", `${shade(heat, hottest)}`);
+      return [heading, ...code.map(([address], at) => {
+        const line = element("div", "line", element("span", "", address.toString(16)), texts[at]);
+        line.dataset.place = places[at];
+        line.title = texts[at];
+        return line;
+      })];
+    });
+    made.box.dataset.block = `${number}`;
+    if (number !== null) made.box.onclick = () => goTo(number);
     return made;
   }));
 }
@@ -242,21 +200,15 @@ function goTo(block) {
   location.hash = `${index.ids[opened.fn]}:${block}`;
 }
 
-/** @param {string} place */
-function chooseLine(place) {
-  for (const pane of [byId("source"), byId("assembly")]) {
-    reveal(pane, mark(pane, ".line", (line) => line.dataset.place === place));
-  }
-}
-
 /** @param {Block} block */
 function chooseBlock(block) {
-  const [source, assembly, graph] = ["source", "assembly", "graph"].map(byId);
-  const places = new Set(block[7].map(([, file, line]) => `${file}:${line}`));
-  reveal(source, mark(source, ".line", (line) => places.has(line.dataset.place ?? "")));
-  mark(assembly, ".line.chosen", () => false);
-  reveal(assembly, mark(assembly, ".chunk", (it) => it.dataset.block === `${block[0]}`));
+  source.choose(placesOf(block[7]));
+  assembly.choose([]);
+  const box = mark(assembly.pane, ".chunk", (it) => it.dataset.block === `${block[0]}`);
+  assembly.draw(box);
+  reveal(assembly.pane, box);
 
+  const graph = byId("graph");
   const hottest = largest(opened.detail.blocks.map((it) => it[5]));
   const nodes = opened.detail.blocks.flatMap(([number, successors, , depth, , heat, side]) => {
     const classes = `${side ?? ""} ${number === block[0] ? "chosen" : ""}`;

@@ -86,6 +86,31 @@ fn names_and_source_stay_text() {
 }
 
 #[test]
+fn a_large_function_is_drawn_only_around_the_chosen_block() {
+    let sandbox = Sandbox::new();
+    let steps: String = (0..3000).map(|n| format!("if (v == {n}) v++;\n")).collect();
+    sandbox.write(
+        "long.c",
+        format!("volatile int v; int main() {{\n{steps}}}"),
+    );
+    sandbox.sh("pimcc -g long.c -o long; pimtool report long");
+    let last = id(&rows(&sandbox, "blocks long")[5998]);
+    let selectors = [
+        "#source .chosen",
+        "#assembly .chosen b",
+        "#assembly .heading",
+        ".node",
+    ];
+    let seen = browse(&sandbox, &last.to_string(), "", &selectors);
+    assert_eq!(seen[..2], ["3001if (v == 2999) v++;", "block 5998"]);
+    assert!(
+        seen[2..]
+            .iter()
+            .all(|it| (10..100).contains(&it.split('|').count()))
+    );
+}
+
+#[test]
 fn decisions_are_shown_and_missing_source_is_named() {
     let sandbox = built("-ffile-prefix-map=$PROGRAMS=/moved");
     let inner = id(&simulate(&sandbox));
