@@ -99,6 +99,21 @@ fn a_relink_reuses_objects_but_never_stale_ones() {
 }
 
 #[test]
+fn a_dev_profile_optimises_the_crates_that_it_names() {
+    let sandbox = workspace();
+    sandbox.sh(&script(
+        "cargo build --config profile.dev.package.engine.opt-level=3",
+    ));
+    let code_of = |function| {
+        sandbox.sh(&format!(
+            "objdump -dC target/debug/app | sed -n '/<{function}>:/,/^$/p'"
+        ))
+    };
+    assert_has(&code_of("engine::sum"), "paddd");
+    assert_has(&code_of("app::guarded"), "<core::hint::black_box>");
+}
+
+#[test]
 fn a_missing_flag_is_named() {
     let sandbox = Sandbox::new();
     sandbox.write("main.rs", "fn main() {}");

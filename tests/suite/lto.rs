@@ -153,6 +153,18 @@ fn libraries_and_partial_links_are_marked() {
 }
 
 #[test]
+fn another_target_stays_what_it_is() {
+    let sandbox = sandbox();
+    for (target, machine) in [("--target=aarch64-linux-gnu", "AArch64"), ("-m32", "80386")] {
+        let header = sandbox.sh(&format!(
+            "pimcc {target} -O2 -flto=thin --pim-marker=none -fuse-ld=lld -r main.c small.c large.c
+             readelf -h a.out"
+        ));
+        assert_has(&header, machine);
+    }
+}
+
+#[test]
 fn exceptions_stay_balanced() {
     let sandbox = sandbox();
     for flags in ["-flto -O2", "-flto=thin -O2 -g -fwhole-program-vtables"] {

@@ -1,7 +1,9 @@
 //! Takes one module of a link to a marked object: clang's optimiser, the passes, and llc.
 
 use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Output;
 use std::sync::{Mutex, PoisonError};
@@ -13,7 +15,9 @@ use super::cache::Cache;
 use super::codegen::{Codegen, joined};
 use super::inputs::Inputs;
 use super::line::Line;
+use super::rust;
 use crate::driver::plan::Request;
+use crate::driver::prescan;
 use crate::driver::session::Session;
 use crate::ir::{Module, UseListOrder};
 use crate::marking::Marking;
@@ -36,6 +40,7 @@ pub struct Task<'a> {
 }
 
 impl Task<'_> {
+    /// Its object, which is an empty file if it has no code or data.
     pub fn object(&self, folder: &Path) -> PathBuf {
         folder.join(self.name).with_extension("o")
     }
@@ -50,7 +55,11 @@ pub struct Backend<'a> {
     request: &'a Request<'a>,
     session: &'a Session,
     codegen: Codegen,
+    /// For the crates that a dev profile optimises, of which rustc tells the linker nothing.
+    raised: Option<Codegen>,
     marking: Marking,
+    /// Only a Rust link is sure to have other inputs.
+    skips_empty_modules: bool,
     cache: Option<Cache>,
     pipelines: Mutex<HashMap<Passes, Pipeline>>,
 }
@@ -62,7 +71,16 @@ impl<'a> Backend<'a> {
         request: &'a Request<'a>,
         session: &'a Session,
     ) -> Result<Self> {
-        let codegen = Codegen::of(line)?;
+        let target = target(line, request, session)?;
+        let at_level = |level| {
+            let mut codegen = Codegen::of(line, level)?;
+            codegen.optimiser.extend_from_slice(&target);
+            anyhow::Ok(codegen)
+        };
+        let level = line.lto_option("O").unwrap_or("2".as_ref());
+        let codegen = at_level(level)?;
+        let is_rust = rust::kind(line).is_some();
+        let raised = (is_rust && level == "0").then(|| at_level("3".as_ref()));
         let is_partial = line.has("r relocatable");
         let has_unwinder = (line.values("l"))
             .any(|name| ["gcc_s", "gcc_eh", "unwind"].iter().any(|it| name == *it));
@@ -90,6 +108,8 @@ impl<'a> Backend<'a> {
             && !request.options.time_passes;
         Ok(Self {
             cache: (is_plain.then(|| Cache::open(line, &session.llvm, &options))).flatten(),
+            skips_empty_modules: is_rust,
+            raised: raised.transpose()?,
             folder: &inputs.folder,
             request,
             session,
@@ -126,16 +146,32 @@ impl<'a> Backend<'a> {
         let mut ir = self.folder.join(task.name);
         if task.is_thin {
             ir.set_extension("optimised");
-            is_repeatable &= check("clang", self.optimise(task, &ir)?)?;
         }
-        let mut module = Module::parse(&fs::read(&ir)?, task.shown)?;
+        let mut load = |codegen| {
+            if task.is_thin {
+                is_repeatable &= check("clang", self.optimise(task, codegen, &ir)?)?;
+            }
+            Module::parse(&fs::read(&ir)?, task.shown)
+        };
+        let mut codegen = &self.codegen;
+        let mut module = load(codegen)?;
+        if let Some(raised) = &self.raised
+            && rust::was_optimised(&module)
+        {
+            codegen = raised;
+            module = load(codegen)?;
+        }
         is_repeatable &= !carried::names_decisions(&module) && !includes_file(&module);
         let (changed, only_marked) = self.run_passes(&mut module)?;
         if changed != Changed::No {
             fs::write(&ir, module.to_bitcode(UseListOrder::Drop))?;
         }
+        if self.skips_empty_modules && is_empty(&module) {
+            fs::write(object, "")?;
+            return Ok(is_repeatable && only_marked);
+        }
         drop(module);
-        let llc = CommandLine::new(self.session.llvm.tool(Tool::Llc)?, &self.codegen.llc)
+        let llc = CommandLine::new(self.session.llvm.tool(Tool::Llc)?, &codegen.llc)
             .with(["-disable-verify", "-filetype=obj", "-o"])
             .with([object, &ir]);
         is_repeatable &= check("llc", self.session.run(&llc)?)?;
@@ -143,10 +179,10 @@ impl<'a> Backend<'a> {
         Ok(is_repeatable && only_marked)
     }
 
-    fn optimise(&self, task: &Task<'_>, output: &Path) -> Result<Output> {
+    fn optimise(&self, task: &Task<'_>, codegen: &Codegen, output: &Path) -> Result<Output> {
         let modules = Path::new(MODULES);
         let clang = CommandLine::new(self.session.llvm.tool(Tool::Clang)?, ["-cc1"])
-            .with(&self.codegen.optimiser)
+            .with(&codegen.optimiser)
             .with([joined(
                 "-fthinlto-index=",
                 modules.join(task.index()).as_ref(),
@@ -155,6 +191,7 @@ impl<'a> Backend<'a> {
                 "-disable-free",
                 "-disable-llvm-verifier",
                 "-Wno-override-module",
+                "-Wno-linker-warnings",
             ])
             .with(["-emit-llvm-bc", "-x", "ir", "-o"])
             .with([output, &modules.join(task.name)]);
@@ -192,10 +229,29 @@ impl<'a> Backend<'a> {
     }
 }
 
+/// clang puts its own target into every module that it reads, so it must be told the link's.
+fn target(line: &Line, request: &Request<'_>, session: &Session) -> Result<Vec<OsString>> {
+    let call = request.call;
+    if line.is_for_x86_64() && prescan::find(&call.args, "--target= -target").is_none() {
+        return Ok(Vec::new());
+    }
+    let question = CommandLine::new(&call.program, ["-print-effective-triple"]).with(&call.args);
+    let answer = session.run_with(&question, |it| it.stdout_capture().stderr_null())?;
+    let triple = OsStr::from_bytes(answer.stdout.trim_ascii());
+    Ok(vec!["-triple".into(), triple.into()])
+}
+
 /// A user's pass may print, read files or change between links, so it is never skipped.
 fn is_only_marking(pipeline: &Pipeline) -> bool {
     let mut passes = pipeline.passes().iter();
     passes.all(|pass| *pass.origin() == Origin::BuiltIn && pass.runs_always())
+}
+
+/// Many of a Rust program's modules are all dead code, and not worth starting llc for.
+fn is_empty(module: &Module) -> bool {
+    module.definitions().next().is_none()
+        && module.global_variables().all(|it| it.is_declaration())
+        && module.asm().is_empty()
 }
 
 fn includes_file(module: &Module) -> bool {

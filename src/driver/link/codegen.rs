@@ -42,11 +42,11 @@ pub struct Codegen {
 }
 
 impl Codegen {
-    pub fn of(line: &Line) -> Result<Self> {
+    /// The options of `line`, at the optimisation level `level`.
+    pub fn of(line: &Line, level: &OsStr) -> Result<Self> {
         if let Some(name) = UNSUPPORTED.iter().find(|it| line.lto_option(it).is_some()) {
             bail!("the linker's option {name} would leave bitcode unmarked: remove it");
         }
-        let level = line.lto_option("O").unwrap_or("2".as_ref());
         let machine_level = match line.lto_option("CGO") {
             Some(level) => level,
             // C says in each function that it is not to be optimised, and Rust does not.

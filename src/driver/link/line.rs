@@ -77,6 +77,10 @@ impl Line {
         self.values("")
     }
 
+    pub fn is_for_x86_64(&self) -> bool {
+        self.args.iter().any(|arg| arg == "elf_x86_64")
+    }
+
     pub fn asks_for_lto(&self) -> bool {
         self.has("plugin plugin-opt")
     }

@@ -48,6 +48,7 @@ pub fn link(
     backend.finish();
 
     let objects = tasks.iter().map(|task| task.object(&inputs.folder));
+    let objects = objects.filter(|object| !fs::metadata(object).is_ok_and(|file| file.len() == 0));
     let status = native.run(&inputs.with_objects(line, objects), session)?;
     if let Some(depfile) = line.values("dependency-file").last()
         && status.success()

@@ -79,7 +79,7 @@ impl Native {
     fn first(&self, line: &Line) -> Option<CommandLine> {
         let start = match &self.substitute {
             Some(lld) => (CommandLine::new(lld, LLD_START).with(LIKE_GNU_LD)).with([CHECK_ORDER]),
-            None if self.own_is_lld && line.args.iter().any(|arg| arg == LLD_START[1]) => {
+            None if self.own_is_lld && line.is_for_x86_64() => {
                 CommandLine::new(&self.own, LLD_START)
             }
             None if self.own_is_lld => CommandLine::new(&self.own, [""; 0]),

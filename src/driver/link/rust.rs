@@ -7,6 +7,7 @@ use std::{env, fs};
 use memchr::memmem;
 
 use super::line::Line;
+use crate::ir::Module;
 
 pub const NO_BITCODE: &str = "rustc handed over machine code, which cannot be marked: add \
     -Clinker-plugin-lto to rustflags (`pimtool init cargo` prints a configuration; a RUSTFLAGS \
@@ -54,6 +55,14 @@ fn is_for_build_script(line: &Line) -> bool {
     env::var_os("NUM_JOBS").is_some()
         && env::var_os("OUT_DIR").is_some_and(|folder| line.output().starts_with(folder))
         && cargo_folder(line).is_none()
+}
+
+/// Whether rustc optimised `module`. Only then does it tell LLVM that values are initialised.
+pub fn was_optimised(module: &Module) -> bool {
+    module.definitions().any(|function| {
+        let mut parameters = (0..).map_while(|index| function.parameter_attributes(index));
+        parameters.any(|attributes| attributes.has("noundef"))
+    })
 }
 
 /// The folder of cargo's profile, such as `target/release`, if the output is in one.
