@@ -8,6 +8,7 @@ use std::{io, panic, thread};
 use anyhow::{Context, Result, bail};
 
 use super::cc1::Product;
+use super::head_start::HeadStart;
 use super::output::StagedOutput;
 use super::plan::Compile;
 use super::session::Session;
@@ -54,12 +55,18 @@ impl Compile {
         Ok(line.with([output, ir]))
     }
 
-    pub fn run(&self, session: &Session) -> Result<ExitStatus> {
-        if !self.product.is_ir() && self.llc_flags.is_ok() {
-            session.prepare(Tool::Llc);
+    pub fn run(mut self, session: &Session) -> Result<ExitStatus> {
+        let head_start = self.head_start.take();
+        // A prepared clang would be taken for the front end.
+        match (&self.llc_flags, &head_start) {
+            _ if self.product.is_ir() => {}
+            (Ok(_), _) => session.prepare(Tool::Llc),
+            (Err(_), Some(_)) => session.prepare(Tool::Clang),
+            (Err(_), None) => {}
         }
         let mut run = Run {
-            compile: self,
+            compile: &self,
+            head_start,
             session,
             folder: tempfile::tempdir_in(session.scratch())?,
             stdin: None,
@@ -90,6 +97,7 @@ fn check(status: ExitStatus) -> Result<()> {
 struct Run<'a> {
     compile: &'a Compile,
     session: &'a Session,
+    head_start: Option<HeadStart>,
     folder: tempfile::TempDir,
     /// A copy of source from standard input, which clang may have to read twice.
     stdin: Option<PathBuf>,
@@ -164,7 +172,14 @@ impl Run<'_> {
         line: impl Fn(Product, &Path) -> CommandLine,
     ) -> Result<PathBuf> {
         let ir = self.temporary(name);
-        let mut output = self.run_clang(&line(Product::Bitcode, &ir))?;
+        let mut output = match self
+            .head_start
+            .take()
+            .and_then(|started| started.finish(&ir))
+        {
+            Some(output) => output,
+            None => self.run_clang(&line(Product::Bitcode, &ir))?,
+        };
         // Writing bitcode parses file-scope asm, but without the include paths and the syntax.
         if !output.status.success()
             && memchr::memmem::find(&output.stderr, b"<inline asm>").is_some()

@@ -45,10 +45,7 @@ pub fn list(call: &CommandLine, scratch: &Path) -> Result<Listing> {
         line.args.push("-fcolor-diagnostics".into());
     }
     let output = process::run(&line.with(&call.args), scratch, |command| {
-        let command = command
-            .env("CC_PRINT_OPTIONS", "1")
-            .env("CC_PRINT_OPTIONS_FILE", &log)
-            .env("TMPDIR", scratch);
+        let command = logging(command, &log, scratch);
         if verbose {
             command.stderr_capture()
         } else {
@@ -65,6 +62,31 @@ pub fn list(call: &CommandLine, scratch: &Path) -> Result<Listing> {
     })
 }
 
+/// Makes the driver log each job to `log` before it runs it.
+pub fn logging(driver: duct::Expression, log: &Path, scratch: &Path) -> duct::Expression {
+    (driver.env("CC_PRINT_OPTIONS", "1"))
+        .env("CC_PRINT_OPTIONS_FILE", log)
+        .env("TMPDIR", scratch)
+}
+
+/// Cuts the first entry of the log out of `text`, once all of it is there.
+pub fn take_entry(text: &mut Vec<u8>) -> Option<Vec<u8>> {
+    let heading = memmem::find(text, LOG_HEADING)?;
+    let start = heading + LOG_HEADING.len();
+    let (mut is_quoted, mut is_escaped, mut has_words) = (false, false, false);
+    let length = text[start..].iter().position(|&byte| {
+        is_quoted ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        has_words |= is_quoted;
+        byte == b'\n' && has_words && !is_quoted
+    })?;
+    Some(
+        text.drain(heading..=start + length)
+            .skip(LOG_HEADING.len())
+            .collect(),
+    )
+}
+
 fn entries(log: &[u8]) -> impl Iterator<Item = &[u8]> {
     let starts: Vec<usize> = memmem::find_iter(log, LOG_HEADING).collect();
     (0..starts.len()).map(move |i| {
@@ -73,7 +95,8 @@ fn entries(log: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-fn parse(entry: &[u8]) -> Option<CommandLine> {
+/// The job that an entry of the log stands for.
+pub fn parse(entry: &[u8]) -> Option<CommandLine> {
     let entry = entry
         .strip_prefix(messages::IN_PROCESS.as_bytes())
         .unwrap_or(entry);

@@ -6,6 +6,7 @@ mod compile;
 mod dependencies;
 mod explain;
 mod fit;
+mod head_start;
 mod jobs;
 mod link;
 mod messages;
@@ -23,6 +24,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 
+use self::head_start::HeadStart;
 use self::options::Options;
 use self::plan::Request;
 use self::session::Session;
@@ -101,6 +103,15 @@ impl Compiler {
         }
 
         let session = Session::start(llvm)?;
+        let request = Request {
+            call: &call,
+            options: &options,
+            registry: &self.registry,
+            llvm: &session.llvm,
+        };
+        if let Some(step) = HeadStart::attempt(&request, &session) {
+            return Ok(run::all(vec![step], &request, &session, false));
+        }
         if prescan::names_source(&call.args) && !options.explain {
             session.prepare(Tool::Clang);
         } else if prescan::seems_only_to_link(&call.args) && !options.explain {
@@ -110,12 +121,7 @@ impl Compiler {
         if !listing.status.success() {
             return Ok(messages::driver_failed(listing.status).into());
         }
-        let request = Request {
-            call: &call,
-            options: &options,
-            registry: &self.registry,
-            llvm: &session.llvm,
-        };
+
         let steps: Vec<_> = listing
             .jobs
             .into_iter()

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::cc1::{Cc1, Product};
+use super::head_start::HeadStart;
 use super::link::Link;
 use super::options::Options;
 use super::{dependencies, messages};
@@ -45,6 +46,8 @@ pub struct Compile {
     pub is_finished_by_link: bool,
     /// llc's flags, or the option that sends the job to clang's own back end.
     pub llc_flags: Result<Vec<OsString>, String>,
+    /// Its front end, if that is running already.
+    pub head_start: Option<HeadStart>,
 }
 
 /// What a call asks of pimcc.
@@ -132,6 +135,7 @@ impl Request<'_> {
             pipeline,
             marks,
             is_finished_by_link,
+            head_start: None,
         })))
     }
 

@@ -34,12 +34,17 @@ pub fn option_positions(args: &[OsString]) -> impl Iterator<Item = bool> {
     })
 }
 
-/// The last option that is in `list`: names with spaces between them.
-pub fn find<'a>(args: &'a [OsString], list: &str) -> Option<&'a OsString> {
-    (args.iter().zip(option_positions(args)))
-        .filter(|&(arg, is_option)| is_option && is_listed(list, arg.as_bytes()))
-        .map(|(arg, _)| arg)
+/// Where the last option that is in `list` stands. The list has spaces between its names.
+pub fn position(args: &[OsString], list: &str) -> Option<usize> {
+    (args.iter().zip(option_positions(args)).enumerate())
+        .filter(|&(_, (arg, is_option))| is_option && is_listed(list, arg.as_bytes()))
+        .map(|(position, _)| position)
         .last()
+}
+
+/// The last option that is in `list`.
+pub fn find<'a>(args: &'a [OsString], list: &str) -> Option<&'a OsString> {
+    args.get(position(args, list)?)
 }
 
 /// The option that keeps this call from generating code, if there is one.
@@ -47,19 +52,33 @@ pub fn option_without_code(args: &[OsString]) -> Option<&OsString> {
     find(args, END_BEFORE_CODE)
 }
 
-fn has_extension(args: &[OsString], list: &str) -> bool {
-    (args.iter().filter_map(|arg| Path::new(arg).extension()))
-        .any(|extension| is_listed(list, extension.as_bytes()))
+fn with_extension<'a>(args: &'a [OsString], list: &str) -> impl Iterator<Item = &'a Path> {
+    (args
+        .iter()
+        .filter(|arg| !arg.as_bytes().starts_with(b"-"))
+        .map(Path::new))
+    .filter(|path| {
+        path.extension()
+            .is_some_and(|found| is_listed(list, found.as_bytes()))
+    })
 }
 
 /// Whether the call is likely to start with a compile.
 pub fn names_source(args: &[OsString]) -> bool {
-    has_extension(args, SOURCES)
+    with_extension(args, SOURCES).next().is_some()
+}
+
+/// The source file, if the call seems to have just one.
+pub fn only_source(args: &[OsString]) -> Option<&Path> {
+    let mut sources = with_extension(args, SOURCES);
+    sources.next().filter(|_| sources.next().is_none())
 }
 
 /// Whether the call is likely to be a link and nothing else.
 pub fn seems_only_to_link(args: &[OsString]) -> bool {
-    find(args, "-c -S").is_none() && !names_source(args) && has_extension(args, LINKER_INPUTS)
+    find(args, "-c -S").is_none()
+        && !names_source(args)
+        && with_extension(args, LINKER_INPUTS).next().is_some()
 }
 
 #[cfg(test)]

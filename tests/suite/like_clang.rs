@@ -80,6 +80,10 @@ cases! {
         must $CC main.c -Wl,--reduce-memory-overheads -o gnu_only
         for linker in bfd gold lld; do must $CC -fuse-ld=$linker main.c -o $linker; ./$linker
           readelf -p .comment $linker | grep -c LLD; done
+        echo 'int v; __attribute__((constructor)) void set(void) { v = 8; } int main(void) { return v; }' > c.c
+        must $CC -fno-use-init-array c.c -o ctors; ./ctors; echo $?
+        echo 'int main() { try { throw 9; } catch (int v) { return v; } }' > large.cc
+        must $CXX -mcmodel=large large.cc -o large; ./large; echo $?
         must $CC -static main.c -o static; ./static; marked a.so gnu_only bfd gold lld static"#
 
     streams: r#"
@@ -101,6 +105,12 @@ cases! {
         must $CC -O2 -ftime-trace -fsave-optimization-record --serialize-diagnostics o/d -c part.c -o o/b.o
         must $CC -MJ o/entry.json -frecord-command-line -c part.c -o o/c.o; cat o/entry.json
         readelf -p .GCC.command.line o/c.o; marked o/a.o o/b.o o/c.o"#
+
+    depfiles: r#"
+        mkdir o.x; must $CC -MMD -c part.c; must $CC -MD -c main.c -o 'o.x/m$ n.c.o'
+        must $CC -MMD -c part.c -o o.x/plain; must $CC -Wp,-MMD,wp.d -c part.c -o o.x/wp.o
+        must $CC -MMD -MT named -MF named.d -c part.c -o o.x/named.o; cat *.d o.x/*.d
+        cp part.c included.c; echo 'int v;' > odd.txt; must $CC -c -include included.c -xc odd.txt"#
 
     saved_temporaries: r#"
         must $CC -O2 -save-temps main.c part.c -o program; ./program; marked program part.o"#

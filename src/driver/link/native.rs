@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
+use object::Object;
 
 use super::line::Line;
+use crate::binary::Contents;
 use crate::driver::session::{LLD_START, Session};
 use crate::driver::{explain, prescan};
 use crate::toolchain::process::CommandLine;
@@ -118,7 +120,7 @@ impl Native {
         let output = session.run(&lld)?;
         let crashed = output.status.code().is_none();
         let is_final = match self.substitute {
-            Some(_) => output.status.success() && output.stderr.is_empty(),
+            Some(_) => output.status.success() && output.stderr.is_empty() && !needs_gnu_ld(line),
             None => !output.stderr.ends_with(STOPPED),
         };
         if !crashed && !is_final {
@@ -139,6 +141,22 @@ impl Native {
         );
         Ok(session.run_with(&self.last(line), |it| it)?.status)
     }
+}
+
+/// Whether the output holds something that lld links without a word, but wrongly: it leaves
+/// `.ctors` where nothing runs them, and missorts the unwind index of the large code model.
+fn needs_gnu_ld(line: &Line) -> bool {
+    let has_such_sections = || {
+        let contents = Contents::open(line.output()).ok()?;
+        let file = object::File::parse(contents.bytes()).ok()?;
+        let sections = [".ctors", ".dtors", ".ltext"];
+        Some(
+            sections
+                .iter()
+                .any(|name| file.section_by_name(name).is_some()),
+        )
+    };
+    has_such_sections().unwrap_or(false)
 }
 
 /// Not a linker that `-B` or a cross toolchain supplied.
