@@ -8,6 +8,7 @@ mod init;
 mod installation;
 mod opt;
 pub mod output_file;
+mod placement;
 mod profile;
 mod progress;
 mod region_table;

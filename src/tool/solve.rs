@@ -7,8 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::output_file::OutputFile;
+use super::placement::{Located, Show};
 use super::sweep_plot;
 use super::table::{Cell, Format, FormatOption, Table};
+use crate::binary::{Binary, Contents};
 use crate::format::decisions::{self, Side, SixDigits};
 use crate::format::ids::RegionId;
 use crate::solver::{Breakdown, CostKind, Costs, MAX_COST_NS, Model, Sweep, speedup};
@@ -31,6 +33,12 @@ pub struct Args {
     /// The decision file to write
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// The marked program: also tell which functions and loops go to PIM, and which switches cost most
+    #[arg(short, long, value_name = "FILE", conflicts_with = "sweep")]
+    binary: Option<PathBuf>,
+    /// Print all of one such table [default: the top of each as text, functions as JSON or CSV]
+    #[arg(long, value_enum, value_name = "TABLE", requires = "binary")]
+    show: Option<Show>,
     #[command(flatten)]
     format: FormatOption,
     #[command(flatten)]
@@ -153,7 +161,10 @@ impl Args {
             plot.is_none() || *plot != self.output,
             "--plot and --output name the same file"
         );
-        let inputs = [&self.cpu, &self.pim, &self.reuse].map(PathBuf::as_path);
+        let inputs = [&self.cpu, &self.pim, &self.reuse]
+            .into_iter()
+            .chain(&self.binary);
+        let inputs: Vec<&Path> = inputs.map(PathBuf::as_path).collect();
         let create = |path: Option<&Path>| {
             path.map(|path| OutputFile::create(path, &inputs))
                 .transpose()
@@ -164,13 +175,32 @@ impl Args {
         for warning in &model.warnings {
             eprintln!("pimtool: warning: {warning}");
         }
+        let contents = self.binary.as_deref().map(Contents::open).transpose()?;
+        let binary = contents.as_ref().map(Binary::parse).transpose()?;
+        let located = binary
+            .as_ref()
+            .map(|binary| Located::new(binary, &model, &self.cpu));
+        let located = located.transpose()?;
         let (others, chosen) = strategies(&model, &costs, self.mode);
         if let Some(mut output) = output {
             write_decisions(&mut output, &model, &others, &chosen)?;
             output.finish()?;
         }
         let Some(kind) = *sweep else {
-            print_comparison(&model, &others, &chosen, self.format.format)?;
+            let format = self.format.format;
+            match located {
+                None => print_comparison(&model, &others, &chosen, format)?,
+                Some(located) if self.show.is_none() && format == Format::Text => {
+                    print_comparison(&model, &others, &chosen, format)?;
+                    located.print_summary(&chosen.sides, &costs)?;
+                }
+                Some(located) => {
+                    let show = self.show.unwrap_or(Show::Functions);
+                    located
+                        .table(show, &chosen.sides, &costs, format, usize::MAX)
+                        .print()?;
+                }
+            }
             return Ok(ExitCode::SUCCESS);
         };
 

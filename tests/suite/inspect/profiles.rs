@@ -156,3 +156,43 @@ pub fn simulate(sandbox: &Sandbox) -> Value {
     );
     inner.clone()
 }
+
+#[test]
+fn decisions_are_told_in_source_terms() {
+    let sandbox = built("");
+    let inner = simulate(&sandbox);
+    let solve = "solve -c cpu -p pim -r reuse --binary";
+    let functions = rows(&sandbox, &format!("{solve} shapes"));
+    let [grid] = &functions[..] else {
+        panic!("{functions:?}")
+    };
+    assert_eq!(grid["function"], "grid(int, int)");
+    assert_eq!([&grid["regions"], &grid["on_pim"]], [2, 1]);
+    assert_eq!(
+        [&grid["gain_ns"], &grid["switch_ns"]],
+        [800_000.0, 10_000.0]
+    );
+    let loops = rows(&sandbox, &format!("{solve} shapes --show loops"));
+    assert!(loops.len() == 2 && loops.iter().any(|row| id(row) == id(&inner)));
+    let switches = rows(&sandbox, &format!("{solve} shapes --show switches"));
+    assert_eq!([&switches[0]["count"], &switches[1]["count"]], [3, 2]);
+    assert_eq!(switches[0]["to_region"], id(&inner).to_string());
+    let summary = sandbox.sh(&format!("pimtool {solve} shapes"));
+    assert!(
+        summary.contains("optimum") && summary.contains("shapes.cc:"),
+        "{summary}"
+    );
+
+    sandbox.sh("echo 'int main() {}' | pimcc -xc - -o other");
+    assert!(
+        sandbox
+            .fails(&format!("pimtool {solve} other -o out"))
+            .contains("another binary")
+    );
+    assert!(!sandbox.path("out").exists());
+    assert!(
+        sandbox
+            .fails(&format!("pimtool {solve} shapes -o shapes"))
+            .contains("overwrite")
+    );
+}
