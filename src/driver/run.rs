@@ -41,7 +41,7 @@ pub fn all(steps: Vec<Step>, request: &Request<'_>, session: &Session, verbose: 
             Work::Unchanged(_) => unchanged(&job, request, session),
             Work::Compile(compile) => compile.run(session),
             Work::Link(link) => link.run(request, session).and_then(|status| match &output {
-                Some(output) if status.success() => {
+                Some(output) if status.success() && link.is_marked() => {
                     fit::check(output, &job.args, request.options).map(|()| status)
                 }
                 _ => Ok(status),

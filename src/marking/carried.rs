@@ -100,7 +100,8 @@ fn distinct<'m>(module: &'m Module, attribute: &str) -> impl Iterator<Item = &'m
         .filter(move |&text| seen.insert(text))
 }
 
-fn own(function: Function<'_>) -> Option<&[u8]> {
+/// What `function` carries, which is the same for all code from one file.
+pub(super) fn own(function: Function<'_>) -> Option<&[u8]> {
     function.attributes().get_string(SETTINGS)
 }
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use globset::{Glob, GlobSet};
 
-use super::Settings;
+use super::{Settings, carried};
 use crate::format::symbol;
 use crate::ir::{Function, Module};
 
@@ -54,6 +54,8 @@ fn split_outside_brackets(text: &str) -> impl Iterator<Item = &str> {
 pub struct Annotations<'m> {
     only: HashSet<Function<'m>>,
     skip: HashSet<Function<'m>>,
+    /// The files that chose functions, since LTO merges them with files that did not.
+    choosing_files: HashSet<Option<&'m [u8]>>,
 }
 
 impl<'m> Annotations<'m> {
@@ -71,6 +73,7 @@ impl<'m> Annotations<'m> {
                 _ => {}
             }
         }
+        found.choosing_files = found.only.iter().copied().map(carried::own).collect();
         found
     }
 
@@ -91,7 +94,8 @@ impl<'m> Annotations<'m> {
         let matches = |lists: &[Patterns]| {
             (lists.iter()).any(|list| names.iter().any(|name| list.globs.is_match(name)))
         };
-        let is_narrowed = !(settings.only.is_empty() && self.only.is_empty());
+        let is_narrowed =
+            !settings.only.is_empty() || self.choosing_files.contains(&carried::own(function));
         (!is_narrowed || self.only.contains(&function) || matches(&settings.only))
             && !(self.skip.contains(&function) || matches(&settings.skip))
     }

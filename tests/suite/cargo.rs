@@ -76,6 +76,23 @@ fn build_scripts_and_macros_run_whatever_the_markers() {
 }
 
 #[test]
+fn decisions_from_one_build_fit_the_next() {
+    workspace().sh(&script(
+        r#"cargo build --release
+        pimtool trace -o events target/release/app
+        echo 'BBLID Decision Hash(hi) Hash(lo)' >decisions
+        awk '$2 == 1024 { print $3, $4 }' events | sort -u | nl | while read -r row high low; do
+          echo "$row P $((0x$high)) $((0x$low))"
+        done >>decisions
+        export CFLAGS=--pim-decisions=$PWD/decisions
+        export RUSTFLAGS="-Clinker-plugin-lto -Clink-arg=$CFLAGS"
+        cargo build --release
+        pimtool trace -o events target/release/app
+        grep -q '^0 1026 ' events"#,
+    ));
+}
+
+#[test]
 fn a_relink_reuses_objects_but_never_stale_ones() {
     let sandbox = workspace();
     sandbox.sh(&script(

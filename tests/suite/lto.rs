@@ -56,8 +56,8 @@ fn every_linker_gives_optimised_and_marked_code() {
         assert!(sandbox.read("main.o").starts_with(b"BC"));
         for link in [
             "",
-            "-fuse-ld=lld",
-            "-flto -fuse-ld=bfd",
+            "-fuse-ld=lld -Wl,--color-diagnostics",
+            "-flto -fuse-ld=bfd -Wl,--reduce-memory-overheads",
             "-flto -fuse-ld=gold -no-pie",
         ] {
             let build = format!("pimcc {link} small.o large.o main.o");
@@ -95,6 +95,13 @@ fn each_file_keeps_its_own_settings() {
         ));
         assert!(!counted.contains("pimprof"), "{counted}");
     }
+}
+
+#[test]
+fn a_choice_in_the_source_holds_for_its_file_alone() {
+    let build = r#"echo '__attribute__((annotate("pimcc_only"))) void chosen(void) {}' >>large.c
+        pimcc -O2 -flto -fno-inline main.c small.c large.c"#;
+    assert_eq!(marked(&sandbox(), build), "chosen main small");
 }
 
 #[test]

@@ -175,7 +175,7 @@ impl Inputs {
         let first = self.replacements.first();
         let at = first.map_or(0, |it| it.library_start.unwrap_or(it.words.start));
         args.splice(at..at, objects.map(Into::into));
-        Line { args }
+        Line { args, ..*line }
     }
 
     fn rewrite(

@@ -32,12 +32,15 @@ pub struct Input {
 
 pub struct Line {
     pub args: Vec<OsString>,
+    /// Where the linker looks for libraries after the folders of `-L`.
+    pub unnamed_folders: &'static [&'static str],
 }
 
 impl Line {
-    pub fn new(args: Vec<OsString>) -> Self {
+    pub fn new(args: Vec<OsString>, unnamed_folders: &'static [&'static str]) -> Self {
         Self {
             args: response::expand(args),
+            unnamed_folders,
         }
     }
 
@@ -111,9 +114,19 @@ impl Line {
             .flat_map(|argument| &self.args[argument.words])
     }
 
+    /// The options that make lld look where the line's own linker does.
+    pub fn folders_for_lld(&self) -> impl Iterator<Item = &str> {
+        self.unnamed_folders
+            .iter()
+            .flat_map(|folder| ["-L", folder])
+    }
+
     /// The files that the line names, with each `-l` looked up.
     pub fn inputs(&self) -> Vec<Input> {
-        let folders: Vec<&Path> = self.values("L library-path").map(Path::new).collect();
+        let named = self.values("L library-path").map(Path::new);
+        let folders: Vec<_> = named
+            .chain(self.unnamed_folders.iter().map(Path::new))
+            .collect();
         let (mut is_static, mut is_whole, mut library_start) = (false, false, None);
         let mut saved = Vec::new();
         let mut inputs = Vec::new();
@@ -180,7 +193,7 @@ mod tests {
     use super::*;
 
     fn line(text: &str) -> Line {
-        Line::new(text.split(' ').map(Into::into).collect())
+        Line::new(text.split(' ').map(Into::into).collect(), &[])
     }
 
     #[test]

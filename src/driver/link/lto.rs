@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs;
 use std::num::NonZero;
 use std::os::unix::ffi::OsStrExt;
@@ -62,17 +63,30 @@ pub fn link(
 /// Has lld write the merged module, an index for each thin one, and the list of those.
 fn plan(inputs: &Inputs, line: &Line, session: &Session) -> Result<ExitStatus> {
     let folder = &inputs.folder;
-    let job = CommandLine::new(session.llvm.tool(Tool::Lld)?, LIKE_GNU_LD)
+    let mut job = CommandLine::new(session.llvm.tool(Tool::Lld)?, LIKE_GNU_LD)
         .with(inputs.with_modules(line, MODULES.as_ref()))
+        .with(line.folders_for_lld())
         .with([joined(
             "--thinlto-index-only=",
             folder.join(NEEDED).as_ref(),
         )])
         .with(["--no-fat-lto-objects", "--lto-emit-llvm", "-o"])
         .with([folder.join(MERGED)]);
-    let output = session.run_with(&job, |command| {
-        command.stdin_path(folder).stdout_null().stderr_capture()
-    })?;
+    let output = loop {
+        let output = session.run_with(&job, |command| {
+            command.stdin_path(folder).stdout_null().stderr_capture()
+        })?;
+        // Options that lld does not know are for the last link to judge.
+        let is_unknown = |arg: &OsString| {
+            let complaint = [b"unknown argument '", arg.as_bytes(), b"'"].concat();
+            memmem::find(&output.stderr, &complaint).is_some()
+        };
+        let count = job.args.len();
+        job.args.retain(|arg| !is_unknown(arg));
+        if job.args.len() == count {
+            break output;
+        }
+    };
     if !output.status.success() || !output.stderr.is_empty() {
         let mut text = String::from_utf8_lossy(&output.stderr).into_owned();
         for module in &inputs.modules {

@@ -33,20 +33,14 @@ pub struct Link {
 
 impl Link {
     pub fn plan(job: CommandLine, request: &Request<'_>) -> Result<Self> {
-        Ok(Self {
-            native: Native::choose(&job, request.call, request.llvm)?,
-            line: Line::new(job.args),
-        })
+        let native = Native::choose(&job, request.call, request.llvm)?;
+        let line = Line::new(job.args, native.unnamed_folders());
+        Ok(Self { line, native })
     }
 
     pub fn explain(&self) -> Result<()> {
-        if self.is_for_others() {
-            let reason = "write indexes alone; compiles with -fthinlto-index mark the code";
-            return explain::command(reason, &self.native.as_clang_would(&self.line));
-        }
-        if rust::kind(&self.line) == Some(Crate::BuildTool) {
-            let reason = "link without markers, as the build itself runs this";
-            return explain::command(reason, &self.native.build_tool(&self.line));
+        if let Some((reason, job)) = self.unmarked() {
+            return explain::command(reason, &job);
         }
         writeln!(
             io::stdout(),
@@ -58,14 +52,10 @@ impl Link {
 
     pub fn run(&self, request: &Request<'_>, session: &Session) -> Result<ExitStatus> {
         let Self { line, native } = self;
-        let rust = rust::kind(line);
-        if self.is_for_others() || rust == Some(Crate::BuildTool) {
-            let job = match rust {
-                Some(Crate::BuildTool) => native.build_tool(line),
-                _ => native.as_clang_would(line),
-            };
+        if let Some((_, job)) = self.unmarked() {
             return Ok(session.run_with(&job, |command| command)?.status);
         }
+        let rust = rust::kind(line);
         // Most links hold no bitcode, and trying is quicker than opening every input.
         let tries_first = rust.is_none() && !line.asks_for_lto();
         if tries_first && !native.uses_lld() {
@@ -92,8 +82,19 @@ impl Link {
         }
     }
 
-    /// The first half of a distributed ThinLTO build, which generates no code.
-    fn is_for_others(&self) -> bool {
-        self.line.lto_option("thinlto-index-only").is_some()
+    /// Whether the output is code that the settings apply to.
+    pub fn is_marked(&self) -> bool {
+        self.unmarked().is_none()
+    }
+
+    /// The reason and the command, if this link is rightly left alone.
+    fn unmarked(&self) -> Option<(&'static str, CommandLine)> {
+        let Self { line, native } = self;
+        if line.lto_option("thinlto-index-only").is_some() {
+            let reason = "write indexes alone; compiles with -fthinlto-index mark the code";
+            return Some((reason, native.as_clang_would(line)));
+        }
+        let reason = "link without markers, as the build itself runs this";
+        (rust::kind(line) == Some(Crate::BuildTool)).then(|| (reason, native.build_tool(line)))
     }
 }

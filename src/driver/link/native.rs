@@ -24,7 +24,6 @@ const CHECK_ORDER: &str = "--warn-backrefs";
 /// lld opens this file just before it optimises bitcode, and cannot. So it never compiles code
 /// without markers, and a link of machine code pays nothing for that.
 const STOP_AT_BITCODE: &str = "--plugin-opt=stats-file=/dev/null/bitcode";
-const STOPPED: &[u8] = b": error: Not a directory\n";
 
 /// The linkers for one call.
 pub struct Native {
@@ -60,6 +59,19 @@ impl Native {
         })
     }
 
+    /// The folders that the system's GNU ld searches, and that clang does not name.
+    pub fn unnamed_folders(&self) -> &'static [&'static str] {
+        if is_system_linker(&self.own) && !self.own_is_lld {
+            &[
+                "/usr/local/lib/x86_64-linux-gnu",
+                "/usr/local/lib64",
+                "/usr/local/lib",
+            ]
+        } else {
+            &[]
+        }
+    }
+
     pub fn uses_lld(&self) -> bool {
         self.own_is_lld || self.substitute.is_some()
     }
@@ -75,6 +87,7 @@ impl Native {
         CommandLine::new(&self.any_lld, LIKE_GNU_LD)
             .with(is_unoptimised.then_some("--lto-CGO0"))
             .with(&line.args)
+            .with(line.folders_for_lld())
     }
 
     /// A link with lld, whose diagnostics are held back.
@@ -121,7 +134,7 @@ impl Native {
         let crashed = output.status.code().is_none();
         let is_final = match self.substitute {
             Some(_) => output.status.success() && output.stderr.is_empty() && !needs_gnu_ld(line),
-            None => !output.stderr.ends_with(STOPPED),
+            None => !stopped_at_bitcode(&output.stderr),
         };
         if !crashed && !is_final {
             return Ok(None);
@@ -141,6 +154,12 @@ impl Native {
         );
         Ok(session.run_with(&self.last(line), |it| it)?.status)
     }
+}
+
+/// That error, unlike any about the user's files, names no file.
+fn stopped_at_bitcode(stderr: &[u8]) -> bool {
+    let before = stderr.strip_suffix(b"Not a directory\n");
+    before.is_some_and(|it| it.ends_with(b"error: ") || it.ends_with(b"error: \x1b[0m"))
 }
 
 /// Whether the output holds something that lld links without a word, but wrongly: it leaves
