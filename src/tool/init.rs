@@ -21,6 +21,8 @@ enum File {
     Cmake,
     /// A Meson native file
     Meson,
+    /// A cargo configuration
+    Cargo,
     /// The C header pimcc.h
     Header,
 }
@@ -31,6 +33,7 @@ impl File {
         match self {
             Self::Cmake => (include_str!("../../wrappers/toolchain.cmake"), "\\\"$"),
             Self::Meson => (include_str!("../../wrappers/meson.ini"), "\\'"),
+            Self::Cargo => (include_str!("../../wrappers/cargo-config.toml"), "\\\""),
             Self::Header => (include_str!("../../wrappers/pimcc.h"), ""),
         }
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use super::{Kind, RoiCode, Subject, Writer};
 use crate::format::decisions::Side;
 use crate::format::frame_notes::{Protocol, Region};
-use crate::ir::{Function, Instruction, Opcode, Value};
+use crate::ir::{Builder, Function, Instruction, Opcode, Value};
 use crate::marking::asm::Asm;
 use crate::marking::placement::{self, Site};
 
@@ -175,6 +175,32 @@ impl Threaded<'_> {
     }
 }
 
+/// Loads the number of a one-block loop ahead of it, which saves an instruction each time round.
+fn load_before_loop<'m>(site: &Site<'m>, number: u64) -> Result<Option<Value<'m>>> {
+    let block = site.before.block();
+    if !site.spares_rcx || !block.successors().any(|next| next == block) {
+        return Ok(None);
+    }
+    let mut entries = block.predecessors().filter(|&from| from != block);
+    let branch = (entries.next().filter(|_| entries.next().is_none()))
+        .and_then(|from| from.terminator())
+        .filter(|branch| branch.opcode() == Opcode::Br);
+    // The load belongs after that block's own end marker, so that must be there already.
+    let follows_marker = |branch: &Instruction<'_>| {
+        (branch
+            .previous()
+            .and_then(|last| last.as_call()?.inline_asm()))
+        .is_some_and(|asm| memchr::memmem::find(asm.text, b"xchg %bx,%bx").is_some())
+    };
+    let Some(branch) = branch.filter(follows_marker) else {
+        return Ok(None);
+    };
+    let mut asm = Asm::new(Builder::before(branch));
+    asm.line(format_args!("mov $${number},%ecx"));
+    let position = asm.output("={ecx}", 32);
+    asm.flush()?.get(position)
+}
+
 impl<'m> Writer<'m> for Threaded<'m> {
     fn mark(
         &mut self,
@@ -184,11 +210,8 @@ impl<'m> Writer<'m> for Threaded<'m> {
         ends: bool,
     ) -> Result<()> {
         let (rax, rbx, rcx) = registers(region, ends);
-        let block = site.before.block();
         if !ends {
-            // As a constant, the number of a one-block loop is loaded before the loop.
-            let repeats = site.spares_rcx && block.successors().any(|next| next == block);
-            self.number = repeats.then(|| (rcx, block.module().const_int(32, rcx)));
+            self.number = load_before_loop(site, rcx)?.map(|value| (rcx, value));
         }
         let id = self
             .id_value
