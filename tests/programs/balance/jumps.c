@@ -20,7 +20,7 @@ KEEP static void leave(int how) {
   case 1: indirect(plain, 2); break;
   case 2: raise(SIGUSR1); break;
   case 3: work = *nowhere; break;
-  case 4: __builtin_longjmp(builtin, 1);
+  default: __builtin_longjmp(builtin, 1);
   }
   work++;
 }

@@ -77,7 +77,7 @@ KEEP void fill(int *to, int n) {
 }
 KEEP int base_pointer(int n, int a, int b, int c, int d, int e, int on_stack) {
   _Alignas(64) int aligned[16];
-  int grows[n];
+  int grows[n & 15];
   fill(aligned, 16);
   fill(grows, n);
   return aligned[n] + grows[1] + a + b + c + d + e + on_stack;
