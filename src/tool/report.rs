@@ -28,7 +28,9 @@ use crate::format::decisions::{Decisions, Side};
 use detail::Detail;
 use sources::Sources;
 
-const QUEUED_FUNCTIONS: usize = 256;
+/// Waking the writer for each function would cost more than it saves.
+const BATCH_FUNCTIONS: usize = 32;
+const QUEUED_BATCHES: usize = 8;
 
 /// The options of `pimtool report`.
 #[derive(clap::Args)]
@@ -132,7 +134,7 @@ impl Args {
             include_str!("report/page.css")
         )?;
         let tables = thread::scope(|scope| {
-            let (sender, receiver) = mpsc::sync_channel(QUEUED_FUNCTIONS);
+            let (sender, receiver) = mpsc::sync_channel(QUEUED_BATCHES);
             let writer = scope.spawn(|| self.write_details(&mut out, receiver));
             let tables = self.describe(&binary, &mut profile, &sides, sender);
             let written = writer.join().unwrap_or_else(|panic| resume_unwind(panic));
@@ -157,10 +159,11 @@ impl Args {
         binary: &'a Binary,
         profile: &mut Profile,
         sides: &[Vec<Option<Side>>],
-        details: SyncSender<Detail<'a>>,
+        details: SyncSender<Vec<Detail<'a>>>,
     ) -> Tables<'a> {
         let mut tables = Tables::default();
         let mut listing = Listing::new(binary, self.syntax);
+        let mut batch = Vec::new();
         let bar = progress::bar("Writing the report", binary.functions().len());
         for (number, function) in binary.functions().iter().enumerate().progress_with(bar) {
             let code = binary.code(function);
@@ -176,8 +179,9 @@ impl Args {
                 });
             let facts: Vec<Facts> = facts.collect();
             tables.add(function, &facts);
-            let detail = Detail::new(binary, function, &code, &facts, &mut listing);
-            if details.send(detail).is_err() {
+            batch.push(Detail::new(binary, function, &code, &facts, &mut listing));
+            let is_due = batch.len() == BATCH_FUNCTIONS || number + 1 == binary.functions().len();
+            if is_due && details.send(std::mem::take(&mut batch)).is_err() {
                 break;
             }
         }
@@ -185,9 +189,13 @@ impl Args {
     }
 
     /// Quoting and writing take about as long as disassembling, so they have their own thread.
-    fn write_details(&self, out: &mut impl Write, details: Receiver<Detail>) -> io::Result<()> {
+    fn write_details(
+        &self,
+        out: &mut impl Write,
+        details: Receiver<Vec<Detail>>,
+    ) -> io::Result<()> {
         let mut sources = Sources::new(&self.binary);
-        for (number, mut detail) in details.into_iter().enumerate() {
+        for (number, mut detail) in details.into_iter().flatten().enumerate() {
             detail.quote(&mut sources);
             write_data(out, &format!("f{number}"), &detail)?;
         }

@@ -15,12 +15,14 @@ pub struct Detail<'a> {
     /// For each file, the heat that instructions add to its lines.
     #[serde(skip)]
     heat: Vec<(&'a str, Vec<(u32, f64)>)>,
-    /// The text of every block's instructions, one a line.
+    /// The instructions of all blocks.
+    code: Vec<Line>,
+    /// Their text, one a line.
     assembly: String,
 }
 
 /// The region's number, its successors, its loop's header and depth, its count, its heat, its side
-/// and its instructions. Code that is in no region has no number.
+/// and how many instructions it has. Code that is in no region has no number.
 type Block<'a> = (
     Option<u32>,
     &'a [u32],
@@ -29,7 +31,7 @@ type Block<'a> = (
     u64,
     Heat,
     Option<&'static str>,
-    Vec<Line>,
+    usize,
 );
 
 /// An instruction's address, and the index of its file and its line, which may be 0.
@@ -47,7 +49,8 @@ impl<'a> Detail<'a> {
         let mut files: Vec<(&str, Vec<(u32, f64)>)> = Vec::new();
         files.extend(function.source().map(|it| (it.file, vec![(it.line, 0.0)])));
         let mut blocks = Vec::with_capacity(facts.len());
-        let mut assembly = String::new();
+        let mut placed_code = Vec::with_capacity(code.instructions.len());
+        let mut assembly = String::with_capacity(16 * code.instructions.len());
         let mut with_lines = Vec::new();
         for (index, own) in code.by_region().into_iter().enumerate() {
             let own = own.into_iter().filter(|it| it.role != Role::Marker);
@@ -71,7 +74,8 @@ impl<'a> Detail<'a> {
                 assembly.push('\n');
                 (binary.address(instruction), file, line)
             });
-            let lines: Vec<Line> = lines.collect();
+            let size = lines.len();
+            placed_code.extend(lines);
             match function.regions().get(index).zip(facts.get(index)) {
                 Some((region, facts)) => blocks.push((
                     Some(region.number),
@@ -83,16 +87,17 @@ impl<'a> Detail<'a> {
                     facts
                         .side
                         .map(|side| if side == Side::Pim { "PIM" } else { "CPU" }),
-                    lines,
+                    size,
                 )),
-                None if lines.is_empty() => {}
-                None => blocks.push((None, &[], None, 0, 0, Heat(0.0), None, lines)),
+                None if size == 0 => {}
+                None => blocks.push((None, &[], None, 0, 0, Heat(0.0), None, size)),
             }
         }
         Self {
             blocks,
             files: Vec::new(),
             heat: files,
+            code: placed_code,
             assembly,
         }
     }

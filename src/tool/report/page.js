@@ -7,10 +7,10 @@
  *   onPim: number, regions: number]} Row
  * @typedef {[address: number, file: number, line: number]} Instruction
  * @typedef {[number: number | null, successors: number[], loop: number | null, depth: number,
- *   count: number, heat: number, side: string | null, code: Instruction[]]} Block
+ *   count: number, heat: number, side: string | null, size: number]} Block
  * @typedef {[number: number, heat: number | null]} SourceLine
  * @typedef {{path: string, problem: string | null, lines: SourceLine[], text: string}} Excerpt
- * @typedef {{blocks: Block[], files: Excerpt[], assembly: string}} Detail
+ * @typedef {{blocks: Block[], files: Excerpt[], code: Instruction[], assembly: string}} Detail
  * @typedef {"functions" | "loops" | "blocks"} Tab
  * @typedef {{title: string, settings: string[], warnings: string[], unit: string | null,
  *   total: number, counted: boolean, decided: boolean, unplaced: [string, number][],
@@ -40,7 +40,7 @@ const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
 const shade = (heat, hottest) => Math.sqrt(heat / (hottest || 1));
 
 const table = { tab: /** @type {Tab} */ ("functions"), sort: index.unit ? "Share" : "Size", rising: false, limit: ROWS_AT_ONCE };
-let opened = { fn: -1, detail: /** @type {Detail} */ ({ blocks: [], files: [], assembly: "" }) };
+let opened = { fn: -1, detail: /** @type {Detail} */ ({ blocks: [], files: [], code: [], assembly: "" }) };
 
 function showSummary() {
   document.title = `${index.title} · pimcc report`;
@@ -168,15 +168,14 @@ function showSource() {
   if (!files.length) source.pane.append(element("p", "faint", "Build with -g to see the source."));
 }
 
-/** @param {Instruction[]} code */
-const placesOf = (code) => code.map(([, file, line]) => `${file}:${line}`);
-
 function showAssembly() {
   const { blocks } = opened.detail;
-  const allTexts = opened.detail.assembly.split("\n").values();
+  const [allCode, allTexts] = [opened.detail.code.values(), opened.detail.assembly.split("\n").values()];
   const hottest = largest(blocks.map((block) => block[5]));
-  assembly.show(blocks.map(([number, , loop, , count, heat, side, code]) => {
-    const [texts, places] = [code.map(() => allTexts.next().value ?? ""), placesOf(code)];
+  assembly.show(blocks.map(([number, , loop, , count, heat, side, size]) => {
+    const code = Array.from({ length: size }, () => allCode.next().value ?? [0, 0, 0]);
+    const texts = code.map(() => allTexts.next().value ?? "");
+    const places = code.map(([, file, line]) => `${file}:${line}`);
     const made = chunk(true, places, () => {
       const notes = [loop === null ? "" : `loop ${loop}`, count ? `${whole(count)}×` : "", heat ? percent(heat) : ""];
       const heading = element("div", "heading", element("b", "", number === null ? "no region" : `block ${number}`),
@@ -202,11 +201,11 @@ function goTo(block) {
 
 /** @param {Block} block */
 function chooseBlock(block) {
-  source.choose(placesOf(block[7]));
   assembly.choose([]);
   const box = mark(assembly.pane, ".chunk", (it) => it.dataset.block === `${block[0]}`);
   assembly.draw(box);
   reveal(assembly.pane, box);
+  source.choose(assembly.chunks.get(box)?.places ?? []);
 
   const graph = byId("graph");
   const hottest = largest(opened.detail.blocks.map((it) => it[5]));
