@@ -9,7 +9,7 @@ const PRINTED: &str = "dropped dropped dropped true true 405\n";
 fn workspace() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.sh(r#"cp -r "$PROGRAMS"/cargo/* . && mkdir .cargo
-        sed s/@PIMCC@/pimcc/ "$ROOT/wrappers/cargo-config.toml" >.cargo/config.toml"#);
+        pimtool init cargo >.cargo/config.toml"#);
     sandbox
 }
 
