@@ -232,6 +232,26 @@ fn loops_are_still_vectorised() {
 }
 
 #[test]
+fn a_one_block_loop_pays_four_instructions() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("a.c", "void f(volatile int *p) { do; while (*p); }")
+        .sh("pimcc -O2 -c a.c");
+    let listing = sandbox.sh("objdump -d --no-show-raw-insn a.o | cut -f2 | tr -s ' \\n' ' '");
+    let body = "mov $0x400,%eax xchg %bx,%bx mov (%rdi),%edx mov $0x401,%eax xchg %bx,%bx test %edx,%edx jne";
+    let jump = listing
+        .split_once(body)
+        .unwrap_or_else(|| panic!("{listing}"))
+        .1;
+    let target = jump.split_whitespace().next().unwrap();
+    assert!(
+        sandbox
+            .sh(&format!("objdump -d a.o | grep ' {target}:'"))
+            .contains("$0x400")
+    );
+}
+
+#[test]
 fn bad_settings_are_explained() {
     let sandbox = Sandbox::new();
     sandbox.write("a.c", "int f(void) { return 0; }");

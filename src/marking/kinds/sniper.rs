@@ -187,10 +187,10 @@ fn load_before_loop<'m>(site: &Site<'m>, number: u64) -> Result<Option<Value<'m>
         .filter(|branch| branch.opcode() == Opcode::Br);
     // The load belongs after that block's own end marker, so that must be there already.
     let follows_marker = |branch: &Instruction<'_>| {
-        (branch
-            .previous()
-            .and_then(|last| last.as_call()?.inline_asm()))
-        .is_some_and(|asm| memchr::memmem::find(asm.text, b"xchg %bx,%bx").is_some())
+        std::iter::successors(branch.previous(), |instruction| instruction.previous())
+            .find(|instruction| instruction.opcode() != Opcode::ExtractValue)
+            .and_then(|last| last.as_call()?.inline_asm())
+            .is_some_and(|asm| memchr::memmem::find(asm.text, b"xchg %bx,%bx").is_some())
     };
     let Some(branch) = branch.filter(follows_marker) else {
         return Ok(None);

@@ -80,7 +80,7 @@ KEEP int base_pointer(int n, int a, int b, int c, int d, int e, int on_stack) {
   int grows[n & 15];
   fill(aligned, 16);
   fill(grows, n);
-  return aligned[n] + grows[1] + a + b + c + d + e + on_stack;
+  return aligned[n & 15] + grows[1] + a + b + c + d + e + on_stack;
 }
 
 int main(int argc, char **argv) {
