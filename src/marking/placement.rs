@@ -3,7 +3,7 @@
 //! A frame's state is the list of what it holds open. Placement says what that list is at each
 //! point, and the events follow from the differences.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 
@@ -49,11 +49,19 @@ pub struct Plan<'a, 'm> {
 
 /// The sites of `plan`'s function in the order of its blocks. The first is at its entry.
 pub fn place<'m>(plan: &Plan<'_, 'm>) -> Result<Vec<Site<'m>>> {
+    let blocks: Vec<Block<'m>> = plan.function.blocks().collect();
+    let mut only_predecessors = HashMap::with_capacity(blocks.len());
+    for &block in &blocks {
+        for target in block.successors() {
+            let only = only_predecessors.entry(target).or_insert(Some(block));
+            *only = only.filter(|&first| first == block);
+        }
+    }
     let mut placer = Placer {
         plan,
+        only_predecessors,
         sites: HashMap::new(),
     };
-    let blocks: Vec<Block<'m>> = plan.function.blocks().collect();
     // Edges first: their steps come before those of the block that they lead to.
     let deferred =
         (blocks.iter().map(|&block| placer.place_edges(block))).collect::<Result<Vec<_>>>()?;
@@ -69,6 +77,8 @@ pub fn place<'m>(plan: &Plan<'_, 'm>) -> Result<Vec<Site<'m>>> {
 
 struct Placer<'a, 'm> {
     plan: &'a Plan<'a, 'm>,
+    /// For each block, the one block that leads to it, if there is just one.
+    only_predecessors: HashMap<Block<'m>, Option<Block<'m>>>,
     sites: HashMap<Block<'m>, Vec<Site<'m>>>,
 }
 
@@ -104,7 +114,7 @@ impl<'m> Placer<'_, 'm> {
             return Ok(Some(self.plan.base.clone()));
         }
         let from = self.inside(block);
-        let mut hosts = Vec::new();
+        let mut hosts = HashSet::new();
         for (index, target) in last.successors().enumerate() {
             let to = self.on_arrival(target);
             if from == to || target.is_exception_pad() || hosts.contains(&target) {
@@ -113,12 +123,12 @@ impl<'m> Placer<'_, 'm> {
             if last.opcode() == Opcode::Br && last.successor_count() == 1 {
                 return Ok(Some(to));
             }
-            let host = if target.predecessors().all(|other| other == block) {
+            let host = if self.only_predecessors.get(&target) == Some(&Some(block)) {
                 target
             } else {
                 block.split_edge(index)?
             };
-            hosts.push(host);
+            hosts.insert(host);
             self.change(
                 top_of(host).context("an edge has no room for a marker")?,
                 &from,

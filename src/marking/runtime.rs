@@ -5,6 +5,8 @@ use std::fmt::Write;
 
 use anyhow::{Result, ensure};
 
+use crate::ir::{Global, Linkage};
+
 /// A part of the run-time support, compiled from `runtime/NAME.cc`.
 #[derive(Clone, Copy)]
 pub enum Piece {
@@ -66,10 +68,12 @@ impl Runtime {
     /// address of `wrapped`. Returns its name.
     pub fn define_wrapping(
         &mut self,
-        wrapped: &str,
+        wrapped: Global<'_>,
         wrapper: &str,
         register: &str,
     ) -> Result<String> {
+        let is_local = wrapped.linkage() == Linkage::Internal;
+        let wrapped = String::from_utf8_lossy(&wrapped.name()).into_owned();
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_.".contains(letter);
         ensure!(
             wrapped.chars().all(is_plain),
@@ -77,7 +81,12 @@ impl Runtime {
         );
         let symbol = format!("__pimcc1_via.{wrapped}");
         let code = format!("endbr64\nmov {wrapped}@GOTPCREL(%rip),{register}\njmp {wrapper}");
-        self.define_shared(&symbol, SharedSection::Code, &code);
+        if is_local {
+            // Another file's function of this name is another function.
+            self.define(&symbol, &format!(".text\n{symbol}:\n{code}"));
+        } else {
+            self.define_shared(&symbol, SharedSection::Code, &code);
+        }
         Ok(symbol)
     }
 

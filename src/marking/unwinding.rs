@@ -19,29 +19,25 @@ const SWITCHES: [&str; 2] = ["swapcontext", "setcontext"];
 /// Sends every `longjmp` and context switch through the support, and restarts a frame's regions
 /// where one lands. Returns whether there was any.
 pub fn intercept_jumps(module: &Module, runtime: &mut Runtime) -> Result<bool> {
-    let declared = |name: &&'static str| {
-        let function = module
+    let declared = |name: &&str| {
+        module
             .function(name)
-            .filter(|f| f.is_declaration() && f.is_used());
-        function.map(|function| (*name, function))
+            .filter(|f| f.is_declaration() && f.is_used())
     };
     let mut found = false;
     for (names, wrapper) in [
         (&LONGJMPS[..], "__pimcc1_wrap_longjmp"),
         (&SWITCHES, "__pimcc1_wrap_switch"),
     ] {
-        for (name, function) in names.iter().filter_map(declared) {
-            let stand_in = runtime.define_wrapping(name, wrapper, "%rdx")?;
+        for function in names.iter().filter_map(declared) {
+            let stand_in = runtime.define_wrapping(*function, wrapper, "%rdx")?;
             function
                 .replace_all_uses_with(module.declare_function(stand_in, function.value_type())?)?;
             found = true;
         }
     }
     let mut calls = |names: &[&'static str]| -> Vec<Call<'_>> {
-        let functions = names
-            .iter()
-            .filter_map(declared)
-            .map(|(_, function)| function);
+        let functions = names.iter().filter_map(declared);
         let calls: Vec<_> = functions.flat_map(plain_calls).collect();
         found |= !calls.is_empty();
         calls
@@ -146,8 +142,8 @@ pub fn personality_directive(
     runtime.include(Piece::Frames);
     let symbol = match own {
         Some(own) => {
-            let name = String::from_utf8_lossy(&own.name()).into_owned();
-            runtime.define_wrapping(&name, "__pimcc1_wrap_personality", "%r9")?
+            let own = own.as_global().context("its personality has no name")?;
+            runtime.define_wrapping(own, "__pimcc1_wrap_personality", "%r9")?
         }
         None => "__pimcc1_personality".to_owned(),
     };
