@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 use super::cc1_table::{self, Role, Shape};
 use crate::toolchain::process::CommandLine;
 
+/// Like clang's own back end, llc need not verify the IR. It would do so twice with debug information.
+pub const LLC_TRUSTS_INPUT: [&str; 2] = ["-disable-verify", "-disable-auto-upgrade-debug-info"];
+
 /// What a job that generates code writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Product {
@@ -145,7 +148,8 @@ impl Cc1 {
             Some(b"2" | b"s" | b"z") => "-O2",
             Some(_) => "-O3",
         };
-        let mut flags: Vec<OsString> = vec![level.into(), "-disable-verify".into()];
+        let mut flags: Vec<OsString> = vec![level.into()];
+        flags.extend(LLC_TRUSTS_INPUT.map(Into::into));
         if !self.has("-mrelocation-model") {
             flags.push("-relocation-model=pic".into());
         }

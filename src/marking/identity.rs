@@ -4,8 +4,7 @@
 //! Nothing goes in that `-g` or an edit to another function can change: no metadata, no names of
 //! values or types, and not the numbers that LLVM appends to keep local names apart.
 
-use std::collections::{HashMap, HashSet};
-
+use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Settings;
@@ -18,9 +17,9 @@ const MAX_DEPTH: u32 = 6;
 /// Gives ids to the functions of one module.
 #[derive(Default)]
 pub struct Identities<'m> {
-    types: HashMap<Type<'m>, u64>,
-    constants: HashMap<(Value<'m>, u32), u64>,
-    taken: HashSet<FunctionId>,
+    types: FxHashMap<Type<'m>, u64>,
+    constants: FxHashMap<(Value<'m>, u32), u64>,
+    taken: FxHashSet<FunctionId>,
 }
 
 #[derive(Default)]
@@ -61,7 +60,7 @@ impl<'m> Identities<'m> {
         digest.number(settings.loop_depth());
         digest.number(self.of_type(function.value_type()));
 
-        let mut positions = HashMap::new();
+        let mut positions = FxHashMap::default();
         let mut instructions = Vec::new();
         let mut number = |value| positions.insert(value, positions.len() as u64);
         function
@@ -91,7 +90,7 @@ impl<'m> Identities<'m> {
         &mut self,
         digest: &mut Digest,
         instruction: Instruction<'m>,
-        positions: &HashMap<Value<'m>, u64>,
+        positions: &FxHashMap<Value<'m>, u64>,
     ) {
         digest.bytes(instruction.opcode().name());
         let types = [

@@ -3,9 +3,8 @@
 //! A frame's state is the list of what it holds open. Placement says what that list is at each
 //! point, and the events follow from the differences.
 
-use std::collections::{HashMap, HashSet};
-
 use anyhow::{Context, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::regions::Regions;
 use super::{roi, tail_calls};
@@ -50,7 +49,7 @@ pub struct Plan<'a, 'm> {
 /// The sites of `plan`'s function in the order of its blocks. The first is at its entry.
 pub fn place<'m>(plan: &Plan<'_, 'm>) -> Result<Vec<Site<'m>>> {
     let blocks: Vec<Block<'m>> = plan.function.blocks().collect();
-    let mut only_predecessors = HashMap::with_capacity(blocks.len());
+    let mut only_predecessors = FxHashMap::default();
     for &block in &blocks {
         for target in block.successors() {
             let only = only_predecessors.entry(target).or_insert(Some(block));
@@ -60,7 +59,7 @@ pub fn place<'m>(plan: &Plan<'_, 'm>) -> Result<Vec<Site<'m>>> {
     let mut placer = Placer {
         plan,
         only_predecessors,
-        sites: HashMap::new(),
+        sites: FxHashMap::default(),
     };
     // Edges first: their steps come before those of the block that they lead to.
     let deferred =
@@ -78,8 +77,8 @@ pub fn place<'m>(plan: &Plan<'_, 'm>) -> Result<Vec<Site<'m>>> {
 struct Placer<'a, 'm> {
     plan: &'a Plan<'a, 'm>,
     /// For each block, the one block that leads to it, if there is just one.
-    only_predecessors: HashMap<Block<'m>, Option<Block<'m>>>,
-    sites: HashMap<Block<'m>, Vec<Site<'m>>>,
+    only_predecessors: FxHashMap<Block<'m>, Option<Block<'m>>>,
+    sites: FxHashMap<Block<'m>, Vec<Site<'m>>>,
 }
 
 impl<'m> Placer<'_, 'm> {
@@ -114,7 +113,7 @@ impl<'m> Placer<'_, 'm> {
             return Ok(Some(self.plan.base.clone()));
         }
         let from = self.inside(block);
-        let mut hosts = HashSet::new();
+        let mut hosts = FxHashSet::default();
         for (index, target) in last.successors().enumerate() {
             let to = self.on_arrival(target);
             if from == to || target.is_exception_pad() || hosts.contains(&target) {

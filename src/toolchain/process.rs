@@ -51,13 +51,13 @@ impl CommandLine {
     /// The line as a command to run. A long one goes through a response file in `scratch`.
     pub fn expression(&self, scratch: &Path) -> Result<duct::Expression> {
         if !self.is_too_long() {
-            return Ok(duct::cmd(self.program.as_os_str(), &self.args).unchecked());
+            return Ok(command(&self.program, self.args.clone()));
         }
         let (mut file, path) = tempfile::NamedTempFile::new_in(scratch)?.keep()?;
         file.write_all(&response::join(&self.args))?;
         let mut arg = OsString::from("@");
         arg.push(path);
-        Ok(duct::cmd(self.program.as_os_str(), [arg]).unchecked())
+        Ok(command(&self.program, vec![arg]))
     }
 
     /// The line as `clang -v` prints it, which is the form that CMake and libtool parse.
@@ -75,6 +75,19 @@ impl CommandLine {
         text.push(b'\n');
         text
     }
+}
+
+/// LLVM makes many small allocations in a heap that grows fast. Huge pages, larger steps and a
+/// deeper cache take about 4% off a compile. The user's own choices come last, and win.
+fn command(program: &Path, args: Vec<OsString>) -> duct::Expression {
+    let mut tunables = OsString::from(
+        "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608:glibc.malloc.tcache_count=1000:\
+         glibc.malloc.mxfast=0:glibc.malloc.mmap_threshold=33554432",
+    );
+    if let Some(own) = std::env::var_os("GLIBC_TUNABLES") {
+        tunables.extend([":".into(), own]);
+    }
+    (duct::cmd(program.as_os_str(), args).unchecked()).env("GLIBC_TUNABLES", tunables)
 }
 
 /// A running tool. It is stopped when dropped, or when pimcc is interrupted.
@@ -136,7 +149,7 @@ impl Standby {
     ) -> io::Result<Self> {
         let (stdin, arguments) = io::pipe()?;
         let args = start.clone().with(["@/dev/stdin"]).args;
-        let command = duct::cmd(start.program.as_os_str(), args).unchecked();
+        let command = command(&start.program, args);
         Ok(Self {
             child: Child::start(&setup(command.stdin_file(stdin)))?,
             arguments,

@@ -16,6 +16,7 @@ use super::codegen::{Codegen, joined};
 use super::inputs::Inputs;
 use super::line::Line;
 use super::rust;
+use crate::driver::cc1::LLC_TRUSTS_INPUT;
 use crate::driver::plan::Request;
 use crate::driver::prescan;
 use crate::driver::session::Session;
@@ -172,7 +173,8 @@ impl<'a> Backend<'a> {
         }
         drop(module);
         let llc = CommandLine::new(self.session.llvm.tool(Tool::Llc)?, &codegen.llc)
-            .with(["-disable-verify", "-filetype=obj", "-o"])
+            .with(LLC_TRUSTS_INPUT)
+            .with(["-filetype=obj", "-o"])
             .with([object, &ir]);
         is_repeatable &= check("llc", self.session.run(&llc)?)?;
         _ = fs::remove_file(ir);
