@@ -3,11 +3,13 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
+use std::sync::OnceLock;
 use std::{io, panic, thread};
 
 use anyhow::{Context, Result, bail};
 
 use super::cc1::Product;
+use super::halves::Halves;
 use super::head_start::HeadStart;
 use super::output::StagedOutput;
 use super::plan::Compile;
@@ -120,7 +122,10 @@ impl Run<'_> {
         }
         let mut ir = self.emit_ir("front", |form, ir| compile.front_end(form, ir))?;
         if compile.has_early_passes() {
-            let (input, _) = self.apply(ExtensionPoint::Early, ir, self.temporary("early.bc"))?;
+            let (module, changed) = self.apply(ExtensionPoint::Early, &ir)?;
+            self.save(&module, changed, &ir)?;
+            module.release();
+            let input = ir;
             ir = self.emit_ir("optimised", |form, ir| match compile.is_finished_by_link {
                 true => compile.cc1.optimising(&input, compile.product, ir),
                 false => compile.optimiser(&input, form, ir),
@@ -137,16 +142,14 @@ impl Run<'_> {
             // Only clang writes the summary that the linker needs.
             fs::write(output.path(), fs::read(&ir)?).with_context(cannot_write)?;
         } else if compile.product.is_ir() {
-            let mut module = read(&ir)?;
-            compile.pipeline.run(ExtensionPoint::Late, &mut module)?;
+            let (module, _) = self.apply(ExtensionPoint::Late, &ir)?;
             let bytes = match compile.product {
                 Product::TextIr => module.to_text(),
                 _ => module.to_bitcode(compile.use_list_order()),
             };
             fs::write(output.path(), bytes).with_context(cannot_write)?;
         } else {
-            let (ir, module) = self.apply(ExtensionPoint::Late, ir, self.temporary("late.bc"))?;
-            self.generate(&ir, module, output.path())?;
+            self.generate(ir, output.path())?;
         }
         output
             .commit()
@@ -190,54 +193,79 @@ impl Run<'_> {
         check(output.status).map(|()| ir)
     }
 
-    /// Runs the passes of `point` on `input`, and returns the file that holds the result.
-    fn apply(
-        &self,
-        point: ExtensionPoint,
-        input: PathBuf,
-        changed: PathBuf,
-    ) -> Result<(PathBuf, Module)> {
-        let mut module = read(&input)?;
-        let result = match self.compile.pipeline.run(point, &mut module)? {
-            Changed::No => input,
-            Changed::Yes | Changed::Instructions => {
-                fs::write(&changed, module.to_bitcode(self.compile.use_list_order()))
-                    .with_context(|| format!("cannot write {}", changed.display()))?;
-                changed
-            }
-        };
-        Ok((result, module))
+    /// Runs the passes of `point` on `input`.
+    fn apply(&self, point: ExtensionPoint, input: &Path) -> Result<(Module, Changed)> {
+        let mut module = read(input)?;
+        let changed = self.compile.pipeline.run(point, &mut module)?;
+        Ok((module, changed))
     }
 
-    fn generate(&mut self, ir: &Path, module: Module, output: &Path) -> Result<()> {
-        let compile = self.compile;
-        let line = compile.back_end(&self.session.llvm, ir, output)?;
-        let first = thread::scope(|scope| {
-            let running = scope.spawn(|| self.session.run(&line));
+    /// Brings `file`, from which `module` was read, up to date.
+    fn save(&self, module: &Module, changed: Changed, file: &Path) -> Result<()> {
+        if changed == Changed::No {
+            return Ok(());
+        }
+        fs::write(file, module.to_bitcode(self.compile.use_list_order()))
+            .with_context(|| format!("cannot write {}", file.display()))
+    }
+
+    /// Runs the late passes on `ir`, and takes it to the product.
+    fn generate(&mut self, ir: PathBuf, output: &Path) -> Result<()> {
+        let (module, changed) = self.apply(ExtensionPoint::Late, &ir)?;
+        let Some(halves) = Halves::write(&module, self.compile, self.folder.path())? else {
+            self.save(&module, changed, &ir)?;
+            return self.run_back_end(module, &[(ir, output.to_owned())]);
+        };
+        let parts: Vec<_> = halves
+            .ir
+            .clone()
+            .into_iter()
+            .zip(halves.objects())
+            .collect();
+        self.run_back_end(module, &parts)?;
+        halves.join(output, self.session)
+    }
+
+    /// Takes each part's IR to its output. `module` is no longer needed.
+    fn run_back_end(&mut self, module: Module, parts: &[(PathBuf, PathBuf)]) -> Result<()> {
+        let (compile, session) = (self.compile, self.session);
+        let trouble = OnceLock::new();
+        let generate = |(ir, output): &(PathBuf, PathBuf)| {
+            let result = session.run(&compile.back_end(&session.llvm, ir, output)?)?;
+            if !(result.status.success() && result.stderr.is_empty()) {
+                _ = trouble.set(result);
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let running = scope.spawn(|| session.workers.for_each(parts, None, generate));
             // Freeing a large module takes long, and the back end need not wait for it.
-            drop(module);
+            module.release();
             running
                 .join()
                 .unwrap_or_else(|panic| panic::resume_unwind(panic))
         })?;
-        if first.status.success() && first.stderr.is_empty() {
-            return Ok(());
+        match trouble.into_inner() {
+            None => Ok(()),
+            Some(crash) if crash.status.code().is_none() => self.check_back_end(crash),
+            Some(_) => {
+                self.let_clang_speak()?;
+                parts.iter().try_for_each(|(ir, output)| {
+                    let quiet = compile
+                        .cc1
+                        .generating(ir, compile.product, output)
+                        .with(["-w"]);
+                    self.check_back_end(session.run(&quiet)?)
+                })
+            }
         }
-        let last = if first.status.code().is_none() {
-            first
-        } else {
-            self.let_clang_speak()?;
-            self.session.run(
-                &compile
-                    .cc1
-                    .generating(ir, compile.product, output)
-                    .with(["-w"]),
-            )?
-        };
-        if !last.status.success() {
-            self.diagnostics.extend(last.stderr);
-            let input = compile.cc1.input().unwrap_or_default().display();
-            bail!("code generation for {input} failed ({})", last.status);
+    }
+
+    fn check_back_end(&mut self, result: Output) -> Result<()> {
+        if !result.status.success() {
+            self.diagnostics.extend(result.stderr);
+            let input = self.compile.cc1.input().unwrap_or_default().display();
+            bail!("code generation for {input} failed ({})", result.status);
         }
         Ok(())
     }

@@ -59,6 +59,9 @@ fn compile(compile: &Compile, llvm: &Llvm) -> Result<()> {
         )?);
     }
     let reason = match &compile.llc_flags {
+        Ok(_) if compile.may_halve() => {
+            "generate code with llc, in two halves if the module is large".to_owned()
+        }
         Ok(_) => "generate code with llc".to_owned(),
         Err(option) => format!("generate code with clang's back end, as only it honours {option}"),
     };

@@ -6,6 +6,7 @@ mod compile;
 mod dependencies;
 mod explain;
 mod fit;
+mod halves;
 mod head_start;
 mod jobs;
 mod link;

@@ -42,6 +42,7 @@ mod erase;
 mod ffi;
 mod function;
 mod global;
+mod halves;
 mod instruction;
 mod interop;
 mod kinds;

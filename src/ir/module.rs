@@ -86,6 +86,13 @@ impl Drop for Module {
 }
 
 impl Module {
+    /// Drops the module, and gives its memory back to the system for the tools that run next.
+    pub(crate) fn release(self) {
+        drop(self);
+        // SAFETY: it only returns free memory.
+        unsafe { libc::malloc_trim(0) };
+    }
+
     /// An empty module, with no target.
     pub fn new(name: &str) -> Self {
         let context = Context::new();

@@ -13,7 +13,6 @@ use super::roi::{self, Guard};
 use super::runtime::Runtime;
 use super::selection::Annotations;
 use super::{Marking, Roi, Settings, carried, unwinding};
-use crate::format::block_map;
 use crate::format::decisions::Decisions;
 use crate::format::frame_notes::Protocol;
 use crate::ir::{Function, Linkage, Module, ValueKind};
@@ -64,7 +63,7 @@ impl Marking {
                 jobs.push(job);
             }
             if surroundings.is_elf {
-                runtime.add_data(block_map::SECTION, "", None, &describer.unit.encode()?);
+                runtime.add_map(&describer.unit.encode()?);
             }
         }
 

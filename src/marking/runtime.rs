@@ -5,7 +5,34 @@ use std::fmt::Write;
 
 use anyhow::{Result, ensure};
 
-use crate::ir::{Global, Linkage};
+use crate::format::block_map;
+use crate::ir::{Global, Linkage, Module};
+
+/// File-scope assembly that keeps a further copy of the module's own from repeating the map.
+pub const OMIT_MAP: &str = ".set .Lpimcc_omit_map,1\n";
+
+const OPENING: &str = "\n.att_syntax\n.pushsection .text\n";
+const CLOSING: &str = ".popsection\n";
+
+/// Whether no assembly in a marked module, but pimcc's, defines anything that other code may use.
+pub fn has_only_own_assembly(module: &Module) -> bool {
+    let has = |text: &[u8], part: &str| memchr::memmem::find(text, part.as_bytes()).is_some();
+    let defines = |text: &[u8]| {
+        !has(text, ".cfi_escape ")
+            && [":", "=", ".macro", ".set", ".equ"]
+                .iter()
+                .any(|part| has(text, part))
+    };
+    let mut instructions = module
+        .definitions()
+        .flat_map(|function| function.instructions());
+    module.asm().starts_with(OPENING.as_bytes())
+        && !instructions.any(|it| {
+            it.as_call()
+                .and_then(|call| call.inline_asm())
+                .is_some_and(|asm| defines(asm.text))
+        })
+}
 
 /// A part of the run-time support, compiled from `runtime/NAME.cc`.
 #[derive(Clone, Copy)]
@@ -90,6 +117,13 @@ impl Runtime {
         Ok(symbol)
     }
 
+    /// Adds a unit to the block map, unless [`OMIT_MAP`] comes first.
+    pub fn add_map(&mut self, unit: &[u8]) {
+        self.text.push_str(".ifndef .Lpimcc_omit_map\n");
+        self.add_data(block_map::SECTION, "", None, unit);
+        self.text.push_str(".endif\n");
+    }
+
     /// Adds `bytes` to a section with these flags.
     pub fn add_data(&mut self, section: &str, flags: &str, label: Option<&str>, bytes: &[u8]) {
         _ = writeln!(self.text, ".section {section},\"{flags}\",@progbits");
@@ -117,10 +151,7 @@ impl Runtime {
         if self.text.is_empty() {
             return self.text;
         }
-        format!(
-            "\n.att_syntax\n.pushsection .text\n{}.popsection\n",
-            self.text
-        )
+        format!("{OPENING}{}{CLOSING}", self.text)
     }
 }
 

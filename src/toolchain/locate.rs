@@ -27,11 +27,13 @@ pub enum Tool {
     Mca,
     /// The archiver, which can index bitcode.
     Ar,
+    /// The editor of objects.
+    Objcopy,
 }
 
 impl Tool {
     /// Every tool that pimcc or pimtool may run.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Clang,
         Self::ClangCxx,
         Self::Llc,
@@ -39,6 +41,7 @@ impl Tool {
         Self::Opt,
         Self::Mca,
         Self::Ar,
+        Self::Objcopy,
     ];
 
     /// The tool's file name.
@@ -51,6 +54,7 @@ impl Tool {
             Self::Opt => "opt",
             Self::Mca => "llvm-mca",
             Self::Ar => "llvm-ar",
+            Self::Objcopy => "llvm-objcopy",
         }
     }
 
@@ -58,7 +62,7 @@ impl Tool {
         let project = match self {
             Self::Clang | Self::ClangCxx => "clang",
             Self::Lld => "lld",
-            Self::Llc | Self::Opt | Self::Mca | Self::Ar => "llvm",
+            Self::Llc | Self::Opt | Self::Mca | Self::Ar | Self::Objcopy => "llvm",
         };
         format!("{project}-{LLVM_MAJOR}")
     }

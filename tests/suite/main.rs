@@ -12,6 +12,7 @@ mod counting;
 mod decision_file;
 mod events;
 mod failures;
+mod halves;
 mod identical_objects;
 mod ids;
 mod inspect;
