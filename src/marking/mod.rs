@@ -24,6 +24,7 @@ use crate::ir::{Function, Linkage, Module};
 use crate::passes::{Changed, Context, ModulePass, Pass};
 
 pub(crate) use runtime::{OMIT_MAP, has_only_own_assembly};
+pub(crate) use selection::is_named;
 pub use settings::{Granularity, Marker, Roi, RoiCalls, Settings};
 
 /// The attribute that keeps a function from being marked twice.

@@ -31,7 +31,7 @@ pub fn manual_event(instruction: Instruction<'_>) -> Option<Event> {
 pub fn protect(module: &Module, name: &str) -> Result<()> {
     for function in module
         .functions()
-        .filter(|&function| selection::is_named(function, name))
+        .filter(|&function| selection::is_named(function.name(), name))
     {
         let attributes = function.attributes();
         attributes.set_string(ATTRIBUTE, "");
@@ -55,7 +55,7 @@ pub fn protect(module: &Module, name: &str) -> Result<()> {
 pub fn is_function(function: Function<'_>, name: &str) -> bool {
     let is_copy = memchr::memmem::find(&function.name(), b".specialized.").is_some();
     (is_copy && function.attributes().get_string(ATTRIBUTE).is_some())
-        || selection::is_named(function, name)
+        || selection::is_named(function.name(), name)
 }
 
 /// How one function starts and ends the region.

@@ -101,9 +101,9 @@ impl<'m> Annotations<'m> {
     }
 }
 
-/// Whether `name` is the function's, in any spelling and with or without its namespace.
-pub fn is_named(function: Function<'_>, name: &str) -> bool {
-    let symbol = String::from_utf8_lossy(&function.name()).into_owned();
+/// Whether `name` is the symbol's, in any spelling and with or without its namespace.
+pub fn is_named(symbol: impl AsRef<[u8]>, name: &str) -> bool {
+    let symbol = String::from_utf8_lossy(symbol.as_ref());
     // Demangling every function of a module is slow, and any mangled name holds the plain one.
     let stem = name.split(['(', '<']).next().unwrap_or(name);
     let stem = stem.rsplit([':', ' ', '~']).next().unwrap_or(stem);

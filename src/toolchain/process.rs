@@ -82,7 +82,8 @@ impl CommandLine {
 fn command(program: &Path, args: Vec<OsString>) -> duct::Expression {
     let mut tunables = OsString::from(
         "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608:glibc.malloc.tcache_count=1000:\
-         glibc.malloc.mxfast=0:glibc.malloc.mmap_threshold=33554432",
+         glibc.malloc.mxfast=0:glibc.malloc.mmap_threshold=33554432:\
+         glibc.malloc.trim_threshold=268435456",
     );
     if let Some(own) = std::env::var_os("GLIBC_TUNABLES") {
         tunables.extend([":".into(), own]);

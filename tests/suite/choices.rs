@@ -142,6 +142,12 @@ fn the_region_of_interest_spans_whole_calls() {
         sandbox.functions_in("a.out", region_of_interest(&events)),
         ["small(int)"]
     );
+    let warnings = sandbox
+        .sh("pimcc++ --pim-roi=small src/nests.cc 2>&1; pimcc++ --pim-roi=smal src/nests.cc 2>&1");
+    assert!(
+        warnings.lines().count() == 1 && warnings.contains("no marked function smal,"),
+        "{warnings}"
+    );
     let (_, events) = build("--pim-roi=none");
     assert!(events.iter().all(|event| event.command > 2));
 }
