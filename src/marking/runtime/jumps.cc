@@ -64,7 +64,7 @@ RUNTIME void __pimcc1_suspend() { walk_stack(SUSPEND, 0, 0, nullptr); }
 
 RUNTIME void __pimcc1_resume() {
   size_t count = walk_stack(RESUME, 0, 0, nullptr);
-  auto *frames = static_cast<uintptr_t *>(__builtin_alloca(count * sizeof(uintptr_t)));
+  auto *frames = static_cast<uintptr_t *>(__builtin_alloca((count + 1) * sizeof(uintptr_t)));
   for (count = walk_stack(RESUME, 0, 0, frames); count > 0; count--)
     __pimcc1_change_frame(frames[count - 1], RESUME);
 }
