@@ -244,7 +244,7 @@ fn a_one_block_loop_pays_four_instructions() {
         .write("a.c", "void f(volatile int *p) { do; while (*p); }")
         .sh("pimcc -O2 -c a.c");
     let listing = sandbox.sh("objdump -d --no-show-raw-insn a.o | cut -f2 | tr -s ' \\n' ' '");
-    let body = "mov $0x400,%eax xchg %bx,%bx mov (%rdi),%edx mov $0x401,%eax xchg %bx,%bx test %edx,%edx jne";
+    let body = "mov $0x400,%eax xchg %bx,%bx cmpl $0x0,(%rdi) mov $0x401,%eax xchg %bx,%bx jne";
     let jump = listing
         .split_once(body)
         .unwrap_or_else(|| panic!("{listing}"))
