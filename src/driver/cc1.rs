@@ -31,6 +31,15 @@ impl Product {
         }
     }
 
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Object => "o",
+            Self::Assembly => "s",
+            Self::Bitcode => "bc",
+            Self::TextIr => "ll",
+        }
+    }
+
     pub fn is_ir(self) -> bool {
         matches!(self, Self::Bitcode | Self::TextIr)
     }
@@ -96,6 +105,10 @@ impl Cc1 {
         self.value(name).is_some()
     }
 
+    pub fn remove(&mut self, name: &str) {
+        self.arguments.retain(|argument| argument.name != name);
+    }
+
     /// Whether any word of the job starts with `prefix`.
     pub fn mentions(&self, prefix: &str) -> bool {
         (self.arguments.iter().flat_map(|argument| &argument.words))
@@ -130,8 +143,14 @@ impl Cc1 {
 
     /// The output, as seen from pimcc's own folder.
     pub fn output(&self) -> Option<PathBuf> {
-        let value = self.value("-o")?;
-        let folder = self.value("-working-directory").filter(|_| value != "-");
+        let value = match self.value("-o").filter(|name| !name.is_empty()) {
+            Some(name) => PathBuf::from(name),
+            None if self.input()? == "-" => PathBuf::from("-"),
+            None => Path::new(self.input()?).with_extension(self.product()?.extension()),
+        };
+        let folder = self
+            .value("-working-directory")
+            .filter(|_| value != Path::new("-"));
         Some(Path::new(folder.unwrap_or_default()).join(value))
     }
 

@@ -94,6 +94,7 @@ impl Request<'_> {
             is_freestanding: cc1.has("-ffreestanding"),
             splits_functions: cc1.mentions("-fsplit-machine-functions")
                 || cc1.mentions("-fbasic-block-sections="),
+            lacks_unwind_tables: cc1.mentions("-exception-model=sjlj"),
         });
         let mut built_in = marking.map(Marking::passes).unwrap_or_default();
         // The link must know the settings even if they ask for no markers.
@@ -127,8 +128,14 @@ impl Request<'_> {
         if pipeline.passes().is_empty() {
             return Ok(Work::Unchanged("there are no markers and no passes"));
         }
+        // Markers are in AT&T syntax, which LLVM's assembler must translate for GNU's.
+        if marks && cc1.mentions("-x86-asm-syntax=intel") {
+            cc1.remove("-no-integrated-as");
+        }
         Ok(Work::Compile(Box::new(Compile {
-            output: cc1.output().context("-cc1 needs -o under pimcc")?,
+            output: cc1
+                .output()
+                .context("-cc1 needs an input file under pimcc")?,
             llc_flags: cc1.llc_flags(),
             cc1,
             product,

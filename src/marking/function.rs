@@ -20,8 +20,8 @@ const ASYNCHRONOUS: u64 = 2;
 /// What holds for all functions of a module.
 #[derive(Clone, Copy)]
 pub struct Surroundings {
-    /// Only ELF objects get notes, a map and support code.
-    pub is_elf: bool,
+    /// Whether there are ELF unwind tables. The map and the support code need their notes.
+    pub has_notes: bool,
     pub carries_support: bool,
     /// Whether the back end may give the parts of a function unwind entries of their own.
     pub splits_functions: bool,
@@ -48,7 +48,7 @@ impl<'m> Job<'_, 'm> {
         let outlasts_tail_calls = self.is_roi
             || super::is_main(function)
             || function.attributes().get_string("disable-tail-calls") == Some(b"true");
-        let is_unwound = surroundings.is_elf
+        let is_unwound = surroundings.has_notes
             && (self.kind.protocol != Protocol::Silent || self.guard_needs_support());
         if regions.is_some() && !outlasts_tail_calls {
             tail_calls::duplicate_returns(function)?;
@@ -58,7 +58,7 @@ impl<'m> Job<'_, 'm> {
         }
 
         let mut prelude = None;
-        if surroundings.is_elf {
+        if surroundings.has_notes {
             function.attributes().set("uwtable", ASYNCHRONOUS)?;
             let calls = function
                 .instructions()
@@ -94,7 +94,7 @@ impl<'m> Job<'_, 'm> {
                 asm.line(personality);
                 asm.note(&Note::Function(self.id, self.kind.protocol));
             }
-            self.write(site, &mut asm, &mut writer, surroundings.is_elf, runtime)?;
+            self.write(site, &mut asm, &mut writer, surroundings.has_notes, runtime)?;
         }
         Ok(())
     }
@@ -104,7 +104,7 @@ impl<'m> Job<'_, 'm> {
         site: &Site<'m>,
         asm: &mut Asm<'m>,
         writer: &mut Option<Box<dyn Writer<'m> + 'm>>,
-        is_elf: bool,
+        has_notes: bool,
         runtime: &mut Runtime,
     ) -> Result<()> {
         let flush = |writer: &mut Option<Box<dyn Writer<'m> + 'm>>, asm: &mut Asm<'m>| match writer
@@ -128,7 +128,7 @@ impl<'m> Job<'_, 'm> {
                 }
                 (Some(Open::Roi), _, Some(guard)) => {
                     flush(writer, asm)?;
-                    if is_elf {
+                    if has_notes {
                         asm.note(&Note::MarkerCode);
                         guard.emit(!ends, asm, runtime);
                         asm.note(&Note::Open(step.open.clone()));
@@ -148,7 +148,7 @@ impl<'m> Job<'_, 'm> {
                 _ => {}
             }
             let starts_block = matches!(open, Some(Open::Region(r)) if !ends && !r.whole_function);
-            if is_elf && (starts_block || !ends_are_silent) {
+            if has_notes && (starts_block || !ends_are_silent) {
                 asm.note(&Note::Open(step.open.clone()));
             }
         }
@@ -198,7 +198,7 @@ impl<'m> Job<'_, 'm> {
         Subject {
             function: self.function,
             id: self.id,
-            marks_every_block: surroundings.is_elf
+            marks_every_block: surroundings.has_notes
                 && self.regions.as_ref().is_some_and(Regions::are_blocks)
                 && !numbers.iter().any(is_offloaded),
             numbers,

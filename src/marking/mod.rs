@@ -41,6 +41,8 @@ pub struct Marking {
     pub is_freestanding: bool,
     /// Whether the back end may spread a function over several sections.
     pub splits_functions: bool,
+    /// Whether exceptions use `setjmp`, in which case there are no unwind tables to hold notes.
+    pub lacks_unwind_tables: bool,
 }
 
 impl Marking {

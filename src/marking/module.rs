@@ -39,7 +39,7 @@ impl Marking {
         }
         let may_unwind = |function: Function<'_>| !function.attributes().has("nounwind");
         let surroundings = Surroundings {
-            is_elf: super::is_elf(&triple),
+            has_notes: super::is_elf(&triple) && !self.lacks_unwind_tables,
             carries_support: self.for_shared_library || module.definitions().any(may_unwind),
             splits_functions: self.splits_functions,
         };
@@ -62,7 +62,7 @@ impl Marking {
                 describer.add(job.function, job.id, job.regions.as_ref());
                 jobs.push(job);
             }
-            if surroundings.is_elf {
+            if surroundings.has_notes {
                 runtime.add_map(&describer.unit.encode()?);
             }
         }
@@ -71,7 +71,7 @@ impl Marking {
             group.kind.protocol != Protocol::Silent
                 || (group.kind.roi.is_some() && matches!(group.settings.roi, Roi::Function(_)))
         };
-        if surroundings.is_elf
+        if surroundings.has_notes
             && groups.iter().any(tracks_frames)
             && unwinding::intercept_jumps(module, &mut runtime)?
             && !self.is_freestanding

@@ -46,6 +46,7 @@ cases! {
     stop_phases: r#"
         $CC -E -P -c part.c; $CC -MM part.c; $CC -fsyntax-only part.c; $CC -### -c part.c 2>/dev/null
         must $CC -S part.c; must $CC -c part.s -o from_assembly.o; must $CC -c part.c main.c
+        cp part.c unnamed.c; must $CC -c unnamed.c -o ''; must $CC -cc1 -S unnamed.c; marked unnamed.o
         must $CC main.c -Xlinker -E -o exports; marked from_assembly.o part.o main.o exports"#
 
     verbose_output: r#"
@@ -144,6 +145,8 @@ cases! {
         must $CC -masm=intel intel.c -o intel; ./intel; must $CC -masm=intel -S main.c; must $CC main.s -o s
         echo 'int main() { try { throw 1; } catch (int) { return 0; } }' > throws.cc
         must $CXX -fno-integrated-as -g throws.cc -o gas; ./gas; marked blob.o intel gas s
+        must $CXX -fno-integrated-as -masm=intel throws.cc -o both; ./both; echo $?
+        must $CXX -fsjlj-exceptions -c throws.cc; marked both throws.o
         printf '#define N 3\nmov $N,%%eax\n' > pre.S; must $CC -c pre.S; echo bad > bad.s; $CC -c bad.s"#
 
     crashes: r#"

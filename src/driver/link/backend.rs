@@ -90,6 +90,7 @@ impl<'a> Backend<'a> {
             for_shared_library: is_partial || line.has("shared Bshareable"),
             is_freestanding: !is_partial && !has_unwinder,
             splits_functions: codegen.splits_functions,
+            lacks_unwind_tables: false,
         };
         let Marking {
             settings,
