@@ -8,6 +8,7 @@ from .measure import Command, Cost, cost, heading, interleaved, peak_memory, row
 from .setup import CLANG, LLVM, PIMCC, PIMTOOL, build, sources
 
 TEMPLATES = """
+#include <array>
 #include <map>
 #include <regex>
 #include <sstream>
@@ -93,6 +94,7 @@ def large_inputs(_rounds: int) -> None:
         "a function of 10,000 blocks, -O0": ["blocks10000.c"],
         "a function of 100,000 blocks, -O0": ["blocks100000.c"],
         "a function of 10,000 blocks, -O2": ["-O2", "blocks10000.c"],
+        "a function of 100,000 blocks, -O2": ["-O2", "blocks100000.c"],
         "SQLite's IR, -O1": ["-O1", sqlite_copies(1)],
         "ten times SQLite's IR, -O1": ["-O1", sqlite_copies(10)],
     }
