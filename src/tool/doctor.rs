@@ -62,7 +62,7 @@ impl Report {
             Ok(detail) => ("ok", detail),
             Err(error) => (failure, format!("{error:#}")),
         };
-        writeln!(io::stdout(), "{verdict:8}  {subject:10}  {detail}")
+        writeln!(io::stdout(), "{verdict:8}  {subject:12}  {detail}")
     }
 }
 
