@@ -8,8 +8,10 @@ const PRINTED: &str = "dropped dropped dropped true true 405\n";
 /// A workspace with a library, a macro, a build script and C code.
 fn workspace() -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.sh(r#"cp -r "$PROGRAMS"/cargo/* . && mkdir .cargo
-        pimtool init cargo >.cargo/config.toml"#);
+    sandbox.sh(
+        r#"cp -r "$PROGRAMS"/cargo/* . && mv workspace.toml Cargo.toml && mkdir .cargo
+        pimtool init cargo >.cargo/config.toml"#,
+    );
     sandbox
 }
 
