@@ -9,7 +9,6 @@ mod halves;
 mod head_start;
 mod jobs;
 mod link;
-mod linked;
 mod messages;
 mod options;
 mod output;

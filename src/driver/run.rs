@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::cc1::Cc1;
 use super::plan::{Request, Step, Work};
 use super::session::Session;
-use super::{dependencies, linked, messages, output};
+use super::{dependencies, messages, output};
 use crate::toolchain::interrupt::Guard;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::report;
@@ -40,12 +40,7 @@ pub fn all(steps: Vec<Step>, request: &Request<'_>, session: &Session, verbose: 
         let outcome = match work {
             Work::Unchanged(_) => unchanged(&job, request, session),
             Work::Compile(compile) => compile.run(session),
-            Work::Link(link) => link.run(request, session).and_then(|status| match &output {
-                Some(output) if status.success() && link.is_marked() => {
-                    linked::check(output, &job.args, &request.options.settings).map(|()| status)
-                }
-                _ => Ok(status),
-            }),
+            Work::Link(link) => link.run(request, session),
             Work::Refused(error) => Err(error),
         };
         let code = match outcome {

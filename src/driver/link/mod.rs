@@ -3,7 +3,9 @@
 
 mod backend;
 mod cache;
+mod checks;
 mod codegen;
+mod fit;
 mod inputs;
 mod line;
 mod lto;
@@ -51,6 +53,14 @@ impl Link {
     }
 
     pub fn run(&self, request: &Request<'_>, session: &Session) -> Result<ExitStatus> {
+        let status = self.link(request, session)?;
+        if status.success() && self.is_marked() {
+            checks::check(&self.line, &request.options.settings)?;
+        }
+        Ok(status)
+    }
+
+    fn link(&self, request: &Request<'_>, session: &Session) -> Result<ExitStatus> {
         let Self { line, native } = self;
         if let Some((_, job)) = self.unmarked() {
             return Ok(session.run_with(&job, |command| command)?.status);
@@ -83,7 +93,7 @@ impl Link {
     }
 
     /// Whether the output is code that the settings apply to.
-    pub fn is_marked(&self) -> bool {
+    fn is_marked(&self) -> bool {
         self.unmarked().is_none()
     }
 

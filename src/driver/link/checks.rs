@@ -1,24 +1,22 @@
 //! Checks of settings that name parts of a program. Only the link sees all of it.
 
-mod fit;
-
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use object::{Object, ObjectSection};
 
+use super::fit;
+use super::line::Line;
 use crate::binary::{Binary, Contents};
 use crate::format::block_map::{self, Unit};
 use crate::marking::{self, Roi, Settings};
 use crate::toolchain::report;
 
-/// Checks `output`, which the linker has made from `link_args`.
-pub fn check(output: &Path, link_args: &[OsString], settings: &Settings) -> Result<()> {
-    let has = |option: &str| link_args.iter().any(|arg| arg == option);
-    if has("-r") || !output.is_file() {
+/// Checks the output that the linker has made from `line`.
+pub fn check(line: &Line, settings: &Settings) -> Result<()> {
+    let output = line.output();
+    if line.has("r") || !output.is_file() {
         return Ok(());
     }
     // libtool drops flags from links, and users put them into CFLAGS alone.
@@ -35,13 +33,13 @@ pub fn check(output: &Path, link_args: &[OsString], settings: &Settings) -> Resu
     let decisions = setting(&settings.decisions, "decisions");
     let is_target = match setting(&settings.program, "program") {
         Some(program) => is_named(output, &program),
-        None => !has("-shared"),
+        None => !line.has("shared"),
     };
     if !is_target || (decisions.is_none() && !matches!(settings.roi, Roi::Function(_))) {
         return Ok(());
     }
 
-    let files = std::iter::once(output.to_owned()).chain(shared_libraries(link_args));
+    let files = std::iter::once(output.to_owned()).chain(shared_libraries(line));
     let contents: Vec<Contents> = files
         .filter_map(|path| Contents::open(&path).ok())
         .collect();
@@ -93,28 +91,11 @@ fn is_named(output: &Path, program: &Path) -> bool {
 }
 
 /// The shared libraries that the link names. A simulation profiles them too.
-fn shared_libraries(link_args: &[OsString]) -> Vec<PathBuf> {
-    let values = |option: &'static [u8]| {
-        (link_args
-            .iter()
-            .filter_map(move |arg| arg.as_bytes().strip_prefix(option)))
-        .map(OsStr::from_bytes)
-    };
-    let searched = values(b"-l").filter_map(|name| {
-        let file = format!("lib{}.so", name.display());
-        values(b"-L")
-            .map(|folder| Path::new(folder).join(&file))
-            .find(|path| path.is_file())
-    });
+fn shared_libraries(line: &Line) -> BTreeSet<PathBuf> {
     let is_library = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         name.ends_with(".so") || name.contains(".so.")
     };
-    let libraries: BTreeSet<_> = link_args
-        .iter()
-        .map(PathBuf::from)
-        .filter(is_library)
-        .chain(searched)
-        .collect();
-    libraries.into_iter().collect()
+    let paths = line.inputs().into_iter().map(|input| input.path);
+    paths.filter(is_library).collect()
 }
