@@ -83,15 +83,6 @@ pub enum Note {
 }
 
 impl Note {
-    /// The note for a frame in which only block `number` of `function` is open.
-    pub fn block(function: FunctionId, number: u64) -> Self {
-        Self::Open(vec![Open::Region(Region {
-            id: RegionId::new(function.0, number),
-            whole_function: false,
-            side: None,
-        })])
-    }
-
     /// Reads the constants of a `val_expression` rule. `function` is the last one noted.
     pub fn decode(mut expression: &[u8], function: FunctionId) -> Result<Self> {
         const DAMAGED: &str = "a note in the unwind table is damaged";
@@ -226,7 +217,12 @@ mod tests {
     #[test]
     fn version_1_is_unchanged() {
         assert_eq!(Note::Open(vec![]).encode(), b"\xcb");
-        assert_eq!(Note::block(FUNCTION, 130).encode(), b"\x8b\x82\x01\xcb");
+        let block = Open::Region(Region {
+            id: RegionId::new(FUNCTION.0, 130),
+            whole_function: false,
+            side: None,
+        });
+        assert_eq!(Note::Open(vec![block]).encode(), b"\x8b\x82\x01\xcb");
         assert_eq!(
             Note::Function(FUNCTION, Protocol::Sniper).encode(),
             b"\x16\x0b\x0c\x31\x31\x31\x0e\x88\x77\x66\x55\x44\x33\x22\x11\xcb"

@@ -1,5 +1,4 @@
 //! A scratch folder in which tests run shell commands, as a user would.
-#![allow(dead_code)]
 
 use std::fs;
 use std::path::{Path, PathBuf};
