@@ -216,6 +216,9 @@ fn lines_are_those_of_llvm_symbolizer() {
         let truth = sandbox.sh("llvm-symbolizer -e shapes -s --functions=none --no-inlines --output-style=GNU <addresses");
         assert_eq!(truth.lines().count(), column("lines").count());
         for (ours, theirs) in column("lines").zip(truth.lines()) {
+            // Despite -s, it prints a path whole if the line table holds it so, as for a checkout
+            // that shares no folder with the sandbox.
+            let theirs = theirs.rsplit('/').next().unwrap();
             let theirs = theirs.split(' ').next().filter(|it| !it.ends_with(":0"));
             assert_eq!(ours.as_str(), theirs, "{flags}");
         }
