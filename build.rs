@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const RUNTIME: &str = "src/marking/runtime";
+const RUNTIME: &str = "src/runtime";
 const FLAGS: &str = "--target=x86_64-linux-gnu -std=c++20 -S -o - -Os -Wall -Wextra -Werror -fPIC \
     -ffreestanding -fno-exceptions -fasynchronous-unwind-tables -fcf-protection=branch \
     -fno-jump-tables -fno-stack-protector -fno-addrsig -fno-ident -fno-verbose-asm \

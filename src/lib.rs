@@ -6,6 +6,7 @@ pub mod driver;
 pub mod format;
 pub mod graph;
 pub mod ir;
+mod link;
 pub mod marking;
 pub mod passes;
 pub mod prelude;

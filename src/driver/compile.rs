@@ -13,10 +13,10 @@ use super::halves::Halves;
 use super::head_start::HeadStart;
 use super::output::StagedOutput;
 use super::plan::Compile;
-use super::session::Session;
 use crate::ir::{Module, UseListOrder};
 use crate::passes::{Changed, ExtensionPoint};
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::Session;
 use crate::toolchain::{Llvm, Tool, report};
 
 impl Compile {

@@ -10,11 +10,11 @@ use anyhow::{Result, ensure};
 
 use super::cc1::Product;
 use super::plan::Compile;
-use super::session::Session;
 use crate::ir::Module;
 use crate::marking;
 use crate::toolchain::Tool;
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::{LLD_START, Session};
 
 /// Below this many instructions, starting three more tools costs a noticeable share.
 const LEAST_SIZE: usize = 20_000;
@@ -83,7 +83,7 @@ impl Halves {
     /// Joins the two objects into `output`.
     pub fn join(&self, output: &Path, session: &Session) -> Result<()> {
         let joined = self.promoted.with_extension("o");
-        let link = CommandLine::new(session.llvm.tool(Tool::Lld)?, super::session::LLD_START)
+        let link = CommandLine::new(session.llvm.tool(Tool::Lld)?, LLD_START)
             .with(["-r", "-o"])
             .with([&joined])
             .with(self.objects());

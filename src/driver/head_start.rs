@@ -15,11 +15,11 @@ use memchr::memmem;
 
 use super::cc1::Product;
 use super::plan::{Request, Step, Work};
-use super::session::Session;
 use super::{jobs, messages, prescan};
 use crate::marking::Marker;
 use crate::toolchain::Tool;
 use crate::toolchain::process::{Child, CommandLine};
+use crate::toolchain::session::Session;
 
 const EMIT_IR: &str = "-emit-llvm-bc";
 

@@ -1,21 +1,19 @@
 //! The compiler: clang's command line in, clang's files out, with passes and markers between.
 
-mod cc1;
+pub(crate) mod cc1;
 mod cc1_table;
 mod compile;
 mod dependencies;
-mod explain;
+pub(crate) mod explain;
 mod halves;
 mod head_start;
 mod jobs;
-mod link;
 mod messages;
 mod options;
 mod output;
-mod plan;
-mod prescan;
+pub(crate) mod plan;
+pub(crate) mod prescan;
 mod run;
-mod session;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -27,9 +25,9 @@ use anyhow::{Context, Result};
 use self::head_start::HeadStart;
 use self::options::Options;
 use self::plan::Request;
-use self::session::Session;
 use crate::passes::{Pass, Registry};
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::Session;
 use crate::toolchain::{Llvm, Tool, response};
 
 /// A compiler that stands in for clang. `pimcc` is this with no passes added.

@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 
 use super::cc1::{Cc1, Product};
 use super::head_start::HeadStart;
-use super::link::Link;
 use super::options::Options;
 use super::{dependencies, messages};
+use crate::link::Link;
 use crate::marking::carried::{Luggage, Passes};
 use crate::marking::{self, Marker, Marking};
 use crate::passes::{ExtensionPoint, Pass, Pipeline, PipelineOptions, Registry};

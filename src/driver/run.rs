@@ -7,11 +7,11 @@ use anyhow::Result;
 
 use super::cc1::Cc1;
 use super::plan::{Request, Step, Work};
-use super::session::Session;
 use super::{dependencies, messages, output};
 use crate::toolchain::interrupt::Guard;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::report;
+use crate::toolchain::session::Session;
 
 pub fn all(steps: Vec<Step>, request: &Request<'_>, session: &Session, verbose: bool) -> ExitCode {
     let is_only_job = steps.len() == 1;

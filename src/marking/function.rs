@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::asm::Asm;
-use super::kinds::{Kind, Subject, Writer};
 use super::placement::{self, Event, Plan, Site};
 use super::regions::{self, Regions};
 use super::roi::Guard;
-use super::runtime::Runtime;
+use super::support::Runtime;
+use super::x86_64::asm::Asm;
+use super::x86_64::{Kind, Subject, Writer};
 use super::{tail_calls, unwinding};
 use crate::format::decisions::{Decisions, Side};
 use crate::format::frame_notes::{Note, Open, Protocol, Region};

@@ -1,20 +1,19 @@
 //! The passes that put markers into a module. They use the public pass API alone.
 
-mod asm;
 pub mod carried;
 mod describe;
 mod function;
 mod identity;
-mod kinds;
 mod module;
 mod placement;
 mod regions;
 mod roi;
-mod runtime;
 mod selection;
 mod settings;
+mod support;
 mod tail_calls;
 mod unwinding;
+mod x86_64;
 
 use anyhow::{Result, ensure};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -23,9 +22,9 @@ use crate::format::decisions::{Decision, Decisions, Side};
 use crate::ir::{Function, Linkage, Module};
 use crate::passes::{Changed, Context, ModulePass, Pass};
 
-pub(crate) use runtime::{OMIT_MAP, has_only_own_assembly};
 pub(crate) use selection::is_named;
 pub use settings::{Granularity, Marker, Roi, RoiCalls, Settings};
+pub(crate) use support::{OMIT_MAP, has_only_own_assembly};
 
 /// The attribute that keeps a function from being marked twice.
 const MARKED: &str = "pimcc-marked";

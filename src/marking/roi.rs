@@ -3,10 +3,10 @@
 
 use anyhow::Result;
 
-use super::asm::Asm;
-use super::kinds::RoiCode;
 use super::placement::Event;
-use super::runtime::{Runtime, SharedSection};
+use super::support::{Runtime, SharedSection};
+use super::x86_64::RoiCode;
+use super::x86_64::asm::Asm;
 use super::{RoiCalls, selection};
 use crate::format::frame_notes::Open;
 use crate::ir::{Builder, Function, Instruction, Module};

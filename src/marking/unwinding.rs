@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result};
 
-use super::runtime::{Piece, Runtime};
+use super::support::{Piece, Runtime};
 use crate::ir::{Builder, Call, Function, Instruction, Module, Opcode, Value};
 
 const LONGJMPS: [&str; 4] = ["longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"];

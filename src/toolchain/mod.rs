@@ -4,6 +4,7 @@ pub mod interrupt;
 mod locate;
 pub mod process;
 pub mod response;
+pub(crate) mod session;
 pub mod workers;
 
 use std::io::Write;

@@ -2,28 +2,13 @@
 
 mod support;
 
-mod analyses;
-mod balance;
-mod build_systems;
-mod cargo;
-mod choices;
+mod compile;
 mod completions;
-mod counting;
 mod decision_file;
-mod events;
-mod failures;
-mod halves;
-mod identical_objects;
-mod ids;
 mod inspect;
-mod ir;
-mod ir_edits;
-mod ir_misuse;
-mod like_clang;
-mod lto;
-mod offloading;
-mod opt;
-mod passes_in_builds;
-mod pipeline;
+mod link;
+mod marking;
+mod passes;
+mod runtime;
 mod solve;
 mod trace;

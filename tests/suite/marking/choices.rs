@@ -1,6 +1,6 @@
 //! Granularities, filters, the region of interest and the kinds of marker.
 
-use crate::events::Event;
+use super::events::Event;
 use crate::support::Sandbox;
 
 const NESTS: &str = r#"

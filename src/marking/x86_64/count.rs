@@ -3,14 +3,14 @@
 
 use anyhow::{Context, Result};
 
+use super::asm::Asm;
 use super::{Kind, Subject, Writer};
 use crate::format::counts;
 use crate::format::frame_notes::{Note, Protocol, Region};
 use crate::format::ids::RegionId;
 use crate::ir::Value;
-use crate::marking::asm::Asm;
 use crate::marking::placement::Site;
-use crate::marking::runtime::{Piece, Runtime};
+use crate::marking::support::{Piece, Runtime};
 
 pub const KIND: Kind = Kind {
     protocol: Protocol::Silent,

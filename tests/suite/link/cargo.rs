@@ -1,6 +1,6 @@
 //! pimcc as cargo's linker.
 
-use crate::opt::assert_has;
+use crate::passes::opt::assert_has;
 use crate::support::Sandbox;
 
 const PRINTED: &str = "dropped dropped dropped true true 405\n";

@@ -10,9 +10,9 @@ use object::Object;
 
 use super::line::Line;
 use crate::binary::Contents;
-use crate::driver::session::{LLD_START, Session};
 use crate::driver::{explain, prescan};
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::{LLD_START, Session};
 use crate::toolchain::{Llvm, Tool, report};
 
 /// Makes lld accept what GNU ld accepts.

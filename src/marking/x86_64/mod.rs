@@ -1,15 +1,16 @@
 //! The kinds of marker. Each says how a region starts and ends, and how the region of interest does.
 
+pub mod asm;
 mod count;
 mod hooks;
 mod sniper;
 
 use anyhow::Result;
 
+use self::asm::Asm;
 use super::Marker;
-use super::asm::Asm;
 use super::placement::Site;
-use super::runtime::Runtime;
+use super::support::Runtime;
 use crate::format::frame_notes::{Protocol, Region};
 use crate::format::ids::FunctionId;
 use crate::ir::Function;

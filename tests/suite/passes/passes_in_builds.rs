@@ -1,6 +1,6 @@
 //! Passes under `pimcc`.
 
-use crate::opt::{assert_has, sandbox};
+use crate::passes::opt::{assert_has, sandbox};
 
 const HELLO: &str = "--pim-load=$PWD/plugins/libhello_plugin.so";
 

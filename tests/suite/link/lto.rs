@@ -1,13 +1,13 @@
 //! `-flto`: bitcode objects, marked by their link.
 
-use crate::opt::assert_has;
+use crate::passes::opt::assert_has;
 use crate::support::Sandbox;
 
 const KINDS: [&str; 2] = ["full", "thin"];
 
 /// `small` is inlined only by link-time optimisation, and `large` never.
 fn sandbox() -> Sandbox {
-    let sandbox = crate::opt::sandbox();
+    let sandbox = crate::passes::opt::sandbox();
     sandbox.write("small.c", "int small(int x) { return 3 * x; }\n");
     sandbox.write(
         "large.c",

@@ -19,12 +19,12 @@ use super::rust;
 use crate::driver::cc1::LLC_TRUSTS_INPUT;
 use crate::driver::plan::Request;
 use crate::driver::prescan;
-use crate::driver::session::Session;
 use crate::ir::{Module, UseListOrder};
 use crate::marking::Marking;
 use crate::marking::carried::{self, Passes};
 use crate::passes::{Changed, ExtensionPoint, Origin, Pipeline, PipelineOptions};
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::Session;
 use crate::toolchain::{Tool, report};
 
 /// The folder of modules as the tools see it, since it is their standard input. An index holds

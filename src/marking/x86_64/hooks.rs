@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
+use super::asm::Asm;
 use super::{Kind, Writer};
 use crate::format::frame_notes::{Protocol, Region};
-use crate::marking::asm::Asm;
 use crate::marking::placement::Site;
-use crate::marking::runtime::Piece;
+use crate::marking::support::Piece;
 use crate::marking::unwinding::call_support;
 
 /// The user's functions, which never get markers themselves.

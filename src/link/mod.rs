@@ -22,11 +22,11 @@ use self::inputs::Inputs;
 use self::line::Line;
 use self::native::Native;
 use self::rust::Crate;
-use super::explain;
-use super::plan::Request;
-use super::session::Session;
+use crate::driver::explain;
+use crate::driver::plan::Request;
 use crate::marking::Marker;
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::Session;
 
 pub struct Link {
     line: Line,

@@ -19,8 +19,8 @@ use super::inputs::Inputs;
 use super::line::Line;
 use super::native::{LIKE_GNU_LD, Native};
 use crate::driver::plan::Request;
-use crate::driver::session::Session;
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::Session;
 use crate::toolchain::{Tool, report};
 
 /// The one module that full LTO makes of its inputs, optimised.

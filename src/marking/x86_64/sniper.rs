@@ -3,11 +3,11 @@
 
 use anyhow::Result;
 
+use super::asm::Asm;
 use super::{Kind, RoiCode, Subject, Writer};
 use crate::format::decisions::Side;
 use crate::format::frame_notes::{Protocol, Region};
 use crate::ir::{Builder, Function, Instruction, Opcode, Value};
-use crate::marking::asm::Asm;
 use crate::marking::placement::{self, Site};
 
 pub const LEAN: Kind = Kind {

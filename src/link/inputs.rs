@@ -16,11 +16,11 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::line::{Input, Line};
 use super::producer;
-use crate::driver::session::Session;
 use crate::format::block_map;
 use crate::format::mapped_file::map;
 use crate::ir::Module;
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::Session;
 use crate::toolchain::{LLVM_MAJOR, Tool};
 
 /// Where a fat object keeps its bitcode.

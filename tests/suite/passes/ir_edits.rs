@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use pimcc::ir::UseListOrder;
 use pimcc::prelude::*;
 
-use crate::ir::{COMPILE, DIAMOND, ask_everything, named, parse, refused};
+use super::ir::{COMPILE, DIAMOND, ask_everything, named, parse, refused};
 use crate::support::Sandbox;
 
 #[test]

@@ -1,0 +1,4 @@
+//! Links, and marking at link time.
+
+mod cargo;
+mod lto;

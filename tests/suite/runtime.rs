@@ -1,0 +1,4 @@
+//! The support code in users' programs.
+
+mod balance;
+mod counting;
