@@ -10,6 +10,7 @@ use super::plan::{Compile, Step, Work};
 use crate::passes::ExtensionPoint;
 use crate::toolchain::Llvm;
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::Session;
 
 /// Prints a reason, and the command that follows from it.
 pub fn command(reason: &str, line: &CommandLine) -> Result<()> {
@@ -18,11 +19,13 @@ pub fn command(reason: &str, line: &CommandLine) -> Result<()> {
     Ok(out.write_all(&line.printed())?)
 }
 
-pub fn step(step: &Step, llvm: &Llvm) -> Result<()> {
+pub fn step(step: &Step, session: &Session) -> Result<()> {
     match &step.work {
         Work::Unchanged(reason) => command(&format!("clang's own job, as {reason}"), &step.job),
-        Work::Compile(work) => compile(work, llvm),
-        Work::Link(link) => link.explain(),
+        Work::Compile(work) => compile(work, &session.llvm),
+        Work::Link(link) => {
+            (link.explain(session)?.iter()).try_for_each(|(reason, line)| command(reason, line))
+        }
         Work::Refused(error) => command(&format!("refused: {error:#}"), &step.job),
     }
 }

@@ -105,7 +105,6 @@ impl Compiler {
             call: &call,
             options: &options,
             registry: &self.registry,
-            llvm: &session.llvm,
         };
         if let Some(step) = HeadStart::attempt(&request, &session) {
             return Ok(run::all(vec![step], &request, &session, false));
@@ -128,7 +127,7 @@ impl Compiler {
         if options.explain {
             steps
                 .iter()
-                .try_for_each(|step| explain::step(step, &session.llvm))?;
+                .try_for_each(|step| explain::step(step, &session))?;
             return Ok(ExitCode::SUCCESS);
         }
         Ok(run::all(steps, &request, &session, listing.verbose))

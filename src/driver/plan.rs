@@ -9,11 +9,10 @@ use super::cc1::{Cc1, Product};
 use super::head_start::HeadStart;
 use super::options::Options;
 use super::{dependencies, messages};
-use crate::link::Link;
+use crate::link::{Link, LinkRequest};
 use crate::marking::carried::{Luggage, Passes};
 use crate::marking::{self, Marker, Marking};
 use crate::passes::{ExtensionPoint, Pass, Pipeline, PipelineOptions, Registry};
-use crate::toolchain::Llvm;
 use crate::toolchain::process::CommandLine;
 
 /// One of clang's jobs.
@@ -29,7 +28,7 @@ pub enum Work {
     /// It runs as it is, for this reason.
     Unchanged(&'static str),
     Compile(Box<Compile>),
-    Link(Link),
+    Link(Box<Link>),
     /// It cannot run, and fails as a job would.
     Refused(anyhow::Error),
 }
@@ -55,7 +54,6 @@ pub struct Request<'a> {
     pub call: &'a CommandLine,
     pub options: &'a Options,
     pub registry: &'a Registry,
-    pub llvm: &'a Llvm,
 }
 
 impl Request<'_> {
@@ -66,7 +64,13 @@ impl Request<'_> {
         let work = match cc1 {
             Some(cc1) => self.plan_front_end(cc1, &mut job),
             None if messages::tool_name(&job) == messages::LINKER => {
-                Link::plan(job.clone(), self).map(Work::Link)
+                Ok(Work::Link(Box::new(Link::new(LinkRequest {
+                    job: job.clone(),
+                    call: self.call.clone(),
+                    settings: self.options.settings.clone(),
+                    registry: self.registry.clone(),
+                    passes: self.pipeline_options(),
+                }))))
             }
             None => Ok(Work::Unchanged("it works on assembly or machine code")),
         };
@@ -99,7 +103,7 @@ impl Request<'_> {
         let mut built_in = marking.map(Marking::passes).unwrap_or_default();
         // The link must know the settings even if they ask for no markers.
         if cc1.has("-flto") {
-            let luggage = Luggage::new(settings, &self.passes()?)?;
+            let luggage = Luggage::new(settings, &Passes::of(&self.pipeline_options())?)?;
             if cc1.value("-x").is_some_and(|language| language == "ir") {
                 built_in.push(luggage.into_pass());
             } else {
@@ -146,12 +150,6 @@ impl Request<'_> {
         })))
     }
 
-    /// The user's passes, and then those of `marking`.
-    pub fn pipeline(&self, marking: Option<Marking>) -> Result<Pipeline> {
-        let built_in = marking.map(Marking::passes).unwrap_or_default();
-        self.pipeline_with(&self.pipeline_options(), built_in)
-    }
-
     /// The passes that `options` name, and then `built_in`.
     pub fn pipeline_with(
         &self,
@@ -163,15 +161,6 @@ impl Request<'_> {
             registry.add(pass);
         }
         Pipeline::new(registry, options)
-    }
-
-    /// The user's passes, in a form that holds in any folder.
-    pub fn passes(&self) -> Result<Passes> {
-        let plugins = self.options.load.iter().map(std::path::absolute);
-        Ok(Passes {
-            names: self.options.passes.clone(),
-            plugins: plugins.collect::<Result<_, _>>()?,
-        })
     }
 
     pub fn pipeline_options(&self) -> PipelineOptions {

@@ -40,7 +40,7 @@ pub fn all(steps: Vec<Step>, request: &Request<'_>, session: &Session, verbose: 
         let outcome = match work {
             Work::Unchanged(_) => unchanged(&job, request, session),
             Work::Compile(compile) => compile.run(session),
-            Work::Link(link) => link.run(request, session),
+            Work::Link(link) => link.run(session),
             Work::Refused(error) => Err(error),
         };
         let code = match outcome {

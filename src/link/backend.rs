@@ -15,10 +15,8 @@ use super::cache::Cache;
 use super::codegen::{Codegen, joined};
 use super::inputs::Inputs;
 use super::line::Line;
+use super::request::LinkRequest;
 use super::rust;
-use crate::driver::cc1::LLC_TRUSTS_INPUT;
-use crate::driver::plan::Request;
-use crate::driver::prescan;
 use crate::ir::{Module, UseListOrder};
 use crate::marking::Marking;
 use crate::marking::carried::{self, Passes};
@@ -53,7 +51,7 @@ impl Task<'_> {
 
 pub struct Backend<'a> {
     folder: &'a Path,
-    request: &'a Request<'a>,
+    request: &'a LinkRequest,
     session: &'a Session,
     codegen: Codegen,
     /// For the crates that a dev profile optimises, of which rustc tells the linker nothing.
@@ -69,7 +67,7 @@ impl<'a> Backend<'a> {
     pub fn new(
         inputs: &'a Inputs,
         line: &Line,
-        request: &'a Request<'a>,
+        request: &'a LinkRequest,
         session: &'a Session,
     ) -> Result<Self> {
         let target = target(line, request, session)?;
@@ -86,7 +84,7 @@ impl<'a> Backend<'a> {
         let has_unwinder = (line.values("l"))
             .any(|name| ["gcc_s", "gcc_eh", "unwind"].iter().any(|it| name == *it));
         let marking = Marking {
-            settings: request.options.settings.clone(),
+            settings: request.settings.clone(),
             for_shared_library: is_partial || line.has("shared Bshareable"),
             is_freestanding: !is_partial && !has_unwinder,
             splits_functions: codegen.splits_functions,
@@ -105,9 +103,9 @@ impl<'a> Backend<'a> {
         );
         let is_plain = !codegen.reads_files
             && settings.decisions.is_none()
-            && is_only_marking(&request.pipeline(Some(marking.clone()))?)
-            && request.options.print_after.is_empty()
-            && !request.options.time_passes;
+            && is_only_marking(&request.pipeline(&request.passes, marking.clone().passes())?)
+            && request.passes.print_after.is_empty()
+            && !request.passes.time_passes;
         Ok(Self {
             cache: (is_plain.then(|| Cache::open(line, &session.llvm, &options))).flatten(),
             skips_empty_modules: is_rust,
@@ -174,7 +172,7 @@ impl<'a> Backend<'a> {
         }
         drop(module);
         let llc = CommandLine::new(self.session.llvm.tool(Tool::Llc)?, &codegen.llc)
-            .with(LLC_TRUSTS_INPUT)
+            .with(["-disable-verify", "-disable-auto-upgrade-debug-info"])
             .with(["-filetype=obj", "-o"])
             .with([object, &ir]);
         is_repeatable &= check("llc", self.session.run(&llc)?)?;
@@ -217,7 +215,7 @@ impl<'a> Backend<'a> {
     }
 
     fn pipeline(&self, mut passes: Passes) -> Result<Pipeline> {
-        passes.add(self.request.passes()?);
+        passes.add(Passes::of(&self.request.passes)?);
         let mut pipelines = (self.pipelines.lock()).unwrap_or_else(PoisonError::into_inner);
         if let Some(pipeline) = pipelines.get(&passes) {
             return Ok(pipeline.clone());
@@ -225,17 +223,17 @@ impl<'a> Backend<'a> {
         let options = PipelineOptions {
             passes: passes.names.clone(),
             plugins: passes.plugins.clone(),
-            ..self.request.pipeline_options()
+            ..self.request.passes.clone()
         };
-        let pipeline = (self.request).pipeline_with(&options, self.marking.clone().passes())?;
+        let pipeline = (self.request).pipeline(&options, self.marking.clone().passes())?;
         Ok(pipelines.entry(passes).or_insert(pipeline).clone())
     }
 }
 
 /// clang puts its own target into every module that it reads, so it must be told the link's.
-fn target(line: &Line, request: &Request<'_>, session: &Session) -> Result<Vec<OsString>> {
-    let call = request.call;
-    if line.is_for_x86_64() && prescan::find(&call.args, "--target= -target").is_none() {
+fn target(line: &Line, request: &LinkRequest, session: &Session) -> Result<Vec<OsString>> {
+    let call = &request.call;
+    if line.is_for_x86_64() && !request.call_mentions(&["--target=", "-target"]) {
         return Ok(Vec::new());
     }
     let question = CommandLine::new(&call.program, ["-print-effective-triple"]).with(&call.args);

@@ -9,11 +9,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use memmap2::Mmap;
-use object::read::archive::ArchiveFile;
-use object::{Object, ObjectSection};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::archive::{Member, members, section};
 use super::line::{Input, Line};
 use super::producer;
 use crate::format::block_map;
@@ -208,48 +206,4 @@ pub fn holds_marked_code(line: &Line) -> bool {
     line.inputs().iter().any(|Input { path, .. }| {
         map(path).is_ok_and(|content| members(path, &content).iter().any(is_marked))
     })
-}
-
-/// A member of an archive, or a whole file, which has no name.
-struct Member<'a> {
-    name: Option<&'a [u8]>,
-    inside: &'a [u8],
-    /// A thin archive only names its members.
-    outside: Option<Mmap>,
-}
-
-impl Member<'_> {
-    fn bytes(&self) -> &[u8] {
-        self.outside.as_deref().unwrap_or(self.inside)
-    }
-}
-
-/// A damaged archive counts as one file, which the linker will report.
-fn members<'a>(path: &Path, content: &'a [u8]) -> Vec<Member<'a>> {
-    let read = |member: object::read::archive::ArchiveMember<'a>| {
-        let beside = || map(&path.with_file_name(OsStr::from_bytes(member.name())));
-        Some(Member {
-            name: Some(member.name()),
-            inside: member.data(content).ok()?,
-            outside: if member.is_thin() {
-                Some(beside().ok()?)
-            } else {
-                None
-            },
-        })
-    };
-    let whole = Member {
-        name: None,
-        inside: content,
-        outside: None,
-    };
-    (ArchiveFile::parse(content).ok())
-        .and_then(|archive| archive.members().map(|it| read(it.ok()?)).collect())
-        .unwrap_or_else(|| vec![whole])
-}
-
-fn section<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    let file = object::File::parse(object).ok()?;
-    let section = file.section_by_name(name)?;
-    (file.kind() == object::ObjectKind::Relocatable).then(|| section.data().ok())?
 }

@@ -30,6 +30,7 @@ pub struct Input {
     pub library_start: Option<usize>,
 }
 
+#[derive(Clone)]
 pub struct Line {
     pub args: Vec<OsString>,
     /// Where the linker looks for libraries after the folders of `-L`.

@@ -18,7 +18,8 @@ use super::codegen::joined;
 use super::inputs::Inputs;
 use super::line::Line;
 use super::native::{LIKE_GNU_LD, Native};
-use crate::driver::plan::Request;
+use super::request::LinkRequest;
+use super::support;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
 use crate::toolchain::{Tool, report};
@@ -32,7 +33,7 @@ pub fn link(
     inputs: &Inputs,
     line: &Line,
     native: &Native,
-    request: &Request<'_>,
+    request: &LinkRequest,
     session: &Session,
 ) -> Result<ExitStatus> {
     let backend = Backend::new(inputs, line, request, session)?;
@@ -50,7 +51,9 @@ pub fn link(
 
     let objects = tasks.iter().map(|task| task.object(&inputs.folder));
     let objects = objects.filter(|object| !fs::metadata(object).is_ok_and(|file| file.len() == 0));
-    let status = native.run(&inputs.with_objects(line, objects), session)?;
+    let mut last = inputs.with_objects(line, objects);
+    support::add(&mut last, &request.settings, session)?;
+    let status = native.run(&last, session)?;
     if let Some(depfile) = line.values("dependency-file").last()
         && status.success()
     {

@@ -9,8 +9,8 @@ use anyhow::{Result, ensure};
 use object::Object;
 
 use super::line::Line;
-use crate::binary::Contents;
-use crate::driver::{explain, prescan};
+use super::request::LinkRequest;
+use crate::format::mapped_file::map;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::{LLD_START, Session};
 use crate::toolchain::{Llvm, Tool, report};
@@ -38,8 +38,9 @@ pub struct Native {
 }
 
 impl Native {
-    pub fn choose(job: &CommandLine, call: &CommandLine, llvm: &Llvm) -> Result<Self> {
-        let is_default = prescan::find(&call.args, "-fuse-ld= --ld-path=").is_none()
+    pub fn choose(request: &LinkRequest, llvm: &Llvm) -> Result<Self> {
+        let job = &request.job;
+        let is_default = !request.call_mentions(&["-fuse-ld=", "--ld-path="])
             && job.args.iter().any(|arg| arg == "elf_x86_64")
             && is_system_linker(&job.program);
         let is_lld = |path: &Path| {
@@ -70,10 +71,6 @@ impl Native {
         } else {
             &[]
         }
-    }
-
-    pub fn uses_lld(&self) -> bool {
-        self.own_is_lld || self.substitute.is_some()
     }
 
     pub fn as_clang_would(&self, line: &Line) -> CommandLine {
@@ -108,14 +105,16 @@ impl Native {
             .with(self.own_is_lld.then_some(STOP_AT_BITCODE))
     }
 
-    pub fn explain(&self, line: &Line) -> Result<()> {
+    pub fn explain(&self, line: &Line) -> Vec<(String, CommandLine)> {
         let Some(lld) = self.first(line).filter(|_| self.substitute.is_some()) else {
             let reason = "link with the linker that the options choose";
-            return explain::command(reason, &self.last(line));
+            return vec![(reason.into(), self.last(line))];
         };
-        explain::command("link with lld", &lld)?;
         let reason = "only if lld fails or warns, link as clang would";
-        explain::command(reason, &self.last(line))
+        vec![
+            ("link with lld".into(), lld),
+            (reason.into(), self.last(line)),
+        ]
     }
 
     pub fn run(&self, line: &Line, session: &Session) -> Result<ExitStatus> {
@@ -166,8 +165,8 @@ fn stopped_at_bitcode(stderr: &[u8]) -> bool {
 /// `.ctors` where nothing runs them, and missorts the unwind index of the large code model.
 fn needs_gnu_ld(line: &Line) -> bool {
     let has_such_sections = || {
-        let contents = Contents::open(line.output()).ok()?;
-        let file = object::File::parse(contents.bytes()).ok()?;
+        let contents = map(line.output()).ok()?;
+        let file = object::File::parse(&*contents).ok()?;
         let sections = [".ctors", ".dtors", ".ltext"];
         Some(
             sections

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Settings;
 use crate::ir::{Function, Module};
-use crate::passes::{Changed, Context, ModulePass, Pass};
+use crate::passes::{Changed, Context, ModulePass, Pass, PipelineOptions};
 
 /// The function attribute that holds the settings: a JSON array of the source file and the flags.
 const SETTINGS: &str = "pimcc-settings-1";
@@ -29,6 +29,15 @@ pub struct Passes {
 }
 
 impl Passes {
+    /// Those that `options` ask for, in a form that holds in any folder.
+    pub fn of(options: &PipelineOptions) -> Result<Self> {
+        let plugins = options.plugins.iter().map(std::path::absolute);
+        Ok(Self {
+            names: options.passes.clone(),
+            plugins: plugins.collect::<Result<_, _>>()?,
+        })
+    }
+
     /// Adds those of `other` that are missing.
     pub fn add(&mut self, mut other: Self) {
         other.names.retain(|name| !self.names.contains(name));
