@@ -382,3 +382,6 @@ impl fmt::Display for SixDigits {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

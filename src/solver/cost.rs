@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::model::{Model, Region, Segment};
+use super::model::{Candidate, Model, SharedLine};
 use crate::format::decisions::Side;
 
 /// One second: the most that any of the [`Costs`] may be.
@@ -139,14 +139,14 @@ pub struct Crossing {
     pub cost_ns: f64,
 }
 
-impl Region {
+impl Candidate {
     /// The time that the region itself saves on PIM, before switches and reuse. It may be negative.
     pub fn gain_ns(&self) -> f64 {
         self.cpu_ns - self.pim_ns
     }
 }
 
-impl Segment {
+impl SharedLine {
     /// What the segment costs in a placement: nothing, unless it has regions on both sides.
     pub fn cost_ns(&self, sides: &[Side], costs: &Costs) -> f64 {
         let owner = sides[self.head];

@@ -7,11 +7,12 @@
 //! [`Side`]: crate::format::decisions::Side
 
 mod cost;
+pub mod doubts;
 mod model;
 mod optimum;
 mod rules;
 mod sweep;
 
 pub use cost::{Breakdown, CostKind, Costs, Crossing, MAX_COST_NS, speedup};
-pub use model::{Model, Region, Segment, Switch};
+pub use model::Model;
 pub use sweep::{Interval, Sweep};

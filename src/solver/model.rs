@@ -5,16 +5,19 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::doubts::{Doubts, LEAST_MARKER_INSTRUCTIONS, Passage};
 use crate::format::ids::{FunctionId, RegionId};
 use crate::format::sniper_reuse::Reuse;
 use crate::format::sniper_stats::{RegionStats, Stats};
 
 /// Far beyond any simulation. The limit keeps the minimum cut's sums within 128 bits.
 const MAX_TOTAL_COUNT: u64 = 1 << 62;
+/// The thread count selects a little code, so a PIM run may lack this share of the CPU run's time.
+const MAX_MISSING_SHARE: f64 = 0.01;
 
 /// A region of the CPU run, with what the PIM run adds. One that the PIM run lacks has zeros there.
 #[derive(Clone, Debug)]
-pub struct Region {
+pub struct Candidate {
     /// The marker's ids.
     pub id: RegionId,
     /// Its rank in the CPU run.
@@ -35,7 +38,7 @@ pub struct Region {
 
 /// Control passing from one region to another. Both are indices into [`Model::regions`].
 #[derive(Clone, Copy, Debug)]
-pub struct Switch {
+pub struct Transition {
     /// The region left.
     pub from: usize,
     /// The region entered or resumed.
@@ -46,7 +49,7 @@ pub struct Switch {
 
 /// Regions that share a cache line, as indices into [`Model::regions`].
 #[derive(Clone, Debug)]
-pub struct Segment {
+pub struct SharedLine {
     /// The region that has the line first.
     pub head: usize,
     /// The rest, each once. There is at least one.
@@ -59,13 +62,17 @@ pub struct Segment {
 #[derive(Clone, Debug, Default)]
 pub struct Model {
     /// The regions of the CPU run, in the order of their BBLIDs.
-    pub regions: Vec<Region>,
+    pub regions: Vec<Candidate>,
     /// Each ordered pair of regions at most once.
-    pub switches: Vec<Switch>,
+    pub switches: Vec<Transition>,
     /// Each segment once.
-    pub segments: Vec<Segment>,
+    pub segments: Vec<SharedLine>,
     /// Doubts about the profiles, to show to the user.
     pub warnings: Vec<String>,
+    /// Why the PIM run's times would give a false answer, if they would.
+    pub missing_regions: Option<String>,
+    /// Why the switch counts would, if they would.
+    pub false_switches: Option<String>,
 }
 
 impl Model {
@@ -88,12 +95,8 @@ impl Model {
             );
         }
         let mut model = Self::default();
-        if let Some(warning) = model.add_regions(&cpu, &pim) {
-            model.warnings.push(format!(
-                "{pim_name} lacks {warning}; the cost model takes those as free on PIM"
-            ));
-        }
-        model
+        model.add_regions(&cpu, &pim, pim_path);
+        let passages = model
             .add_reuse(&reuse)
             .with_context(|| format!("{reuse_name} does not fit {cpu_name}"))?;
         if let Some(region) = model.first_region_never_left(&cpu) {
@@ -106,11 +109,18 @@ impl Model {
             );
             model.warnings.push(format!("{doubt}, and may be cut off"));
         }
+        model.add_doubts(cpu_path, &cpu, &passages);
         Ok(model)
     }
 
-    /// Returns a description of the regions that the PIM run lacks, if it lacks any.
-    fn add_regions(&mut self, cpu: &Stats, pim: &Stats) -> Option<String> {
+    fn add_doubts(&mut self, file: &Path, cpu: &Stats, passages: &[Passage]) {
+        let mut doubts = Doubts::of(cpu, passages, LEAST_MARKER_INSTRUCTIONS);
+        let sign = doubts.false_switches.take();
+        self.false_switches = sign.map(|sign| format!("{}: {sign}", file.display()));
+        self.warnings.extend(doubts.warnings(file));
+    }
+
+    fn add_regions(&mut self, cpu: &Stats, pim: &Stats, pim_path: &Path) {
         let on_pim: HashMap<RegionId, &RegionStats> = pim
             .regions
             .iter()
@@ -123,7 +133,7 @@ impl Model {
                 missing += 1;
                 missing_ns += region.time_ns();
             }
-            self.regions.push(Region {
+            self.regions.push(Candidate {
                 id: region.id,
                 bblid: region.bblid,
                 cpu_ns: region.time_ns(),
@@ -134,12 +144,26 @@ impl Model {
                 pim_memory_accesses: twin.map_or(0, RegionStats::memory_accesses),
             });
         }
-        (missing > 0).then(|| {
-            format!("{missing} of the CPU run's regions, which took {missing_ns:.0} ns there")
-        })
+        let share = missing_ns / self.regions.iter().map(|it| it.cpu_ns).sum::<f64>();
+        let lack = format!(
+            "{} lacks {missing} of the CPU run's regions",
+            pim_path.display()
+        );
+        if share > MAX_MISSING_SHARE {
+            self.missing_regions = Some(format!(
+                "{lack}, with {:.1}% of its time, which would seem free on PIM. The file is cut \
+                 off, or the PIM run ended early or had another input: simulate it again",
+                100.0 * share
+            ));
+        } else if missing > 0 {
+            self.warnings.push(format!(
+                "{lack}, which took {missing_ns:.0} ns there; the cost model takes those as free on PIM"
+            ));
+        }
     }
 
-    fn add_reuse(&mut self, reuse: &Reuse) -> Result<()> {
+    /// Returns the switches of all threads.
+    fn add_reuse(&mut self, reuse: &Reuse) -> Result<Vec<Passage>> {
         let index = |bblid: u64, line: usize| {
             let found = self
                 .regions
@@ -166,12 +190,17 @@ impl Model {
                 index(switch.from, switch.line)?,
                 index(switch.to, switch.line)?,
             );
-            self.switches.push(Switch {
+            self.switches.push(Transition {
                 from,
                 to,
                 count: tally(switch.count, switch.line)?,
             });
         }
+        let passages = self
+            .switches
+            .iter()
+            .map(|it| (it.from, it.to, it.count))
+            .collect();
         self.switches
             .sort_unstable_by_key(|switch| (switch.from, switch.to, u64::MAX - switch.count));
         self.switches
@@ -189,7 +218,7 @@ impl Model {
             others.sort_unstable();
             others.dedup();
             if !others.is_empty() {
-                self.segments.push(Segment {
+                self.segments.push(SharedLine {
                     head,
                     others,
                     count: tally(segment.count, segment.line)?,
@@ -203,7 +232,7 @@ impl Model {
             kept.count += if same { repeat.count } else { 0 };
             same
         });
-        Ok(())
+        Ok(passages)
     }
 
     /// A region that the first thread ran, but that no switch leaves.

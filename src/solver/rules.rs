@@ -1,6 +1,6 @@
 //! The simple placements that PIMProf compares its answer with.
 
-use super::model::{Model, Region};
+use super::model::{Candidate, Model};
 use crate::format::decisions::Side;
 use crate::format::ids::RegionId;
 
@@ -32,7 +32,7 @@ impl Model {
         })
     }
 
-    fn offload_where(&self, rule: impl Fn(&Region) -> bool) -> Vec<Side> {
+    fn offload_where(&self, rule: impl Fn(&Candidate) -> bool) -> Vec<Side> {
         self.regions
             .iter()
             .map(|region| if rule(region) { Side::Pim } else { Side::Cpu })

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::output_file::OutputFile;
 use super::placement::{Located, Show};
@@ -30,6 +30,9 @@ pub struct Args {
     /// pimprofreuse.out of the CPU run
     #[arg(short, long, value_name = "FILE")]
     reuse: PathBuf,
+    /// Go on although the PIM run lacks regions that matter, and take them as free there
+    #[arg(long)]
+    allow_missing: bool,
     /// The decision file to write
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -172,9 +175,7 @@ impl Args {
         let (output, plot) = (create(self.output.as_deref())?, create(plot.as_deref())?);
 
         let model = Model::read(&self.cpu, &self.pim, &self.reuse)?;
-        for warning in &model.warnings {
-            eprintln!("pimtool: warning: {warning}");
-        }
+        self.check(&model)?;
         let contents = self.binary.as_deref().map(Contents::open).transpose()?;
         let binary = contents.as_ref().map(Binary::parse).transpose()?;
         let located = binary
@@ -223,6 +224,29 @@ impl Args {
         }
         sweep_table(&model, &sweep).print(self.format.format)?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// Shows the doubts about the profiles, and stops at those that would make the answer false.
+    fn check(&self, model: &Model) -> Result<()> {
+        if let Some(lack) = model
+            .missing_regions
+            .as_ref()
+            .filter(|_| !self.allow_missing)
+        {
+            bail!("{lack}. If that code does not run on PIM at all, add --allow-missing");
+        }
+        if let Some(sign) = model
+            .false_switches
+            .as_ref()
+            .filter(|_| self.output.is_some())
+        {
+            bail!("no decisions were written. {sign}");
+        }
+        let doubts = (model.warnings.iter()).chain(&model.missing_regions);
+        for warning in doubts.chain(&model.false_switches) {
+            eprintln!("pimtool: warning: {warning}");
+        }
+        Ok(())
     }
 }
 

@@ -4,7 +4,6 @@ mod support;
 
 mod compile;
 mod completions;
-mod decision_file;
 mod inspect;
 mod link;
 mod marking;

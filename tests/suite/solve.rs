@@ -1,16 +1,22 @@
 //! `pimtool solve`, against a brute-force search of the cost model.
 
+mod doubts;
+
 use std::collections::BTreeMap;
 
-use pimcc::format::decisions::{Decisions, Side};
-use pimcc::format::ids::{FunctionId, RegionId};
-use pimcc::solver::{CostKind, Costs, Model};
+use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::support::Sandbox;
 
 const SOLVE: &str = "pimtool solve -c cpu -p pim -r reuse";
 const RULE: &str = "============================================================";
+
+const COSTS: [&str; 5] = ["switch", "cpu-flush", "pim-flush", "cpu-fetch", "pim-fetch"];
+const DEFAULT_COSTS: Costs = [2000.0, 60.0, 30.0, 60.0, 30.0];
+
+/// In the order of `COSTS`.
+type Costs = [f64; 5];
 
 struct Random {
     seed: u64,
@@ -27,7 +33,7 @@ impl Random {
 /// Two runs of a made-up program. Each outer vector has one entry a thread.
 #[derive(Default)]
 struct Profiles {
-    ids: Vec<RegionId>,
+    ids: Vec<(u64, u64)>,
     cpu: Vec<Vec<usize>>,
     pim: Vec<Vec<usize>>,
     /// A count, and regions of which the first is the head.
@@ -39,18 +45,15 @@ impl Profiles {
     fn random(seed: u64, regions: usize) -> Self {
         let mut random = Random { seed, draws: 0 };
         let mut profiles = Self {
-            ids: vec![RegionId::OUTSIDE, RegionId::MAIN],
+            ids: vec![(0, 0), (1, 1)],
             ..Self::default()
         };
-        profiles
-            .ids
-            .extend((2..regions as u64).map(|index| RegionId {
-                function: FunctionId::from_hash(xxh3_64_with_seed(
-                    &(index / 3).to_le_bytes(),
-                    !seed,
-                )),
-                block: index % 3,
-            }));
+        profiles.ids.extend((2..regions as u64).map(|index| {
+            (
+                xxh3_64_with_seed(&(index / 3).to_le_bytes(), !seed),
+                index % 3,
+            )
+        }));
         for _ in 0..=random.below(2) {
             for run in [&mut profiles.cpu, &mut profiles.pim] {
                 run.push((0..regions).map(|_| random.below(100_000)).collect());
@@ -83,8 +86,8 @@ impl Profiles {
                 );
                 for (bblid, (id, time)) in (first_bblid..).zip(self.ids.iter().zip(times)) {
                     text += &format!(
-                        "{bblid:7} {time:14e} 1000 10  {}  {:016x}\n",
-                        id.function, id.block
+                        "{bblid:7} {time:14e} 100000 1000  {:016x}  {:016x}\n",
+                        id.0, id.1
                     );
                 }
             }
@@ -114,6 +117,7 @@ impl Profiles {
 
     /// The cost model, written apart from the product's. Bit `n` puts region `n` on PIM.
     fn cost(&self, placement: usize, costs: &Costs) -> f64 {
+        let [switch, cpu_flush, pim_flush, cpu_fetch, pim_fetch] = costs;
         let on_pim = |region: usize| placement >> region & 1 == 1;
         let mut total = 0.0;
         for region in 0..self.ids.len() {
@@ -125,7 +129,7 @@ impl Profiles {
                     .iter()
                     .filter_map(|counts| counts.get(&(region, other)))
                     .max();
-                total += costs.switch * *most.unwrap_or(&0) as f64;
+                total += switch * *most.unwrap_or(&0) as f64;
             }
         }
         for (count, regions) in self.segments.iter().flatten() {
@@ -134,9 +138,9 @@ impl Profiles {
                 .any(|&region| on_pim(region) != on_pim(regions[0]))
             {
                 let each = if on_pim(regions[0]) {
-                    costs.pim_flush + costs.cpu_fetch
+                    pim_flush + cpu_fetch
                 } else {
-                    costs.cpu_flush + costs.pim_fetch
+                    cpu_flush + pim_fetch
                 };
                 total += *count as f64 * each;
             }
@@ -151,21 +155,20 @@ impl Profiles {
     }
 }
 
-fn bits(sides: impl IntoIterator<Item = Side>) -> usize {
-    sides
-        .into_iter()
-        .enumerate()
-        .map(|(region, side)| usize::from(side == Side::Pim) << region)
-        .sum()
+fn options(costs: &Costs) -> String {
+    let option = |(name, ns)| format!(" --{name}-cost {ns}");
+    COSTS.iter().zip(costs).map(option).collect()
 }
 
-fn model(sandbox: &Sandbox) -> Model {
-    Model::read(
-        &sandbox.path("cpu"),
-        &sandbox.path("pim"),
-        &sandbox.path("reuse"),
-    )
-    .unwrap()
+/// Solves with `options`. Returns the table of strategies, and the placement in the decision file.
+fn solve(sandbox: &Sandbox, options: &str) -> (Value, usize) {
+    let table = sandbox.sh(&format!("{SOLVE} -o decisions --format json {options}"));
+    let decisions = String::from_utf8(sandbox.read("decisions")).unwrap();
+    let placement = (decisions.lines())
+        .filter_map(|row| row.split_once(" P ")?.0.trim().parse::<u32>().ok())
+        .map(|bblid| 1 << bblid)
+        .sum();
+    (table.parse().unwrap(), placement)
 }
 
 #[test]
@@ -178,21 +181,12 @@ fn the_optimum_is_what_brute_force_finds() {
             seed: !seed,
             draws: 0,
         };
-        let [switch, cpu_flush, pim_flush, cpu_fetch, pim_fetch] =
-            [4000, 200, 50, 50, 200].map(|limit| random.below(limit) as f64);
-        let costs = Costs {
-            switch,
-            cpu_flush,
-            pim_flush,
-            cpu_fetch,
-            pim_fetch,
-        };
-        let model = model(&profiles.save());
-        let sides = model.optimum(&costs);
+        let costs = [4000, 200, 50, 50, 200].map(|limit| random.below(limit) as f64);
+        let (table, placement) = solve(&profiles.save(), &options(&costs));
         let least = profiles.least_cost(&costs);
-        assert_eq!(model.cost(&sides, &costs).total_ns(), least, "seed {seed}");
-        mixed += usize::from(sides.contains(&Side::Cpu) && sides.contains(&Side::Pim));
-        assert_eq!(profiles.cost(bits(sides), &costs), least, "seed {seed}");
+        assert_eq!(table[4]["time_ns"], least, "seed {seed}");
+        assert_eq!(profiles.cost(placement, &costs), least, "seed {seed}");
+        mixed += usize::from(placement != 0 && placement + 1 != 1 << regions);
     }
     assert!(mixed > 100, "only {mixed} cases used both sides");
 }
@@ -202,29 +196,28 @@ fn each_interval_of_a_sweep_is_optimal_from_end_to_end() {
     let mut changes = 0;
     for seed in 0..40 {
         let profiles = Profiles::random(seed, 7);
-        let kind = [
-            CostKind::Switch,
-            CostKind::CpuFlush,
-            CostKind::PimFetch,
-            CostKind::CpuFetch,
-        ][seed as usize % 4];
-        let sweep = model(&profiles.save()).sweep(&Costs::DEFAULT, kind, [0.0, 1e5], 100);
-        assert_eq!(sweep.uncertainty, 0.0);
+        let kind = seed as usize % COSTS.len();
+        let sweep = format!("--sweep {} --from 0 --to 1e5 --format json", COSTS[kind]);
+        let rows = profiles.save().sh(&format!("{SOLVE} {sweep} 2>&1"));
+        let rows: Vec<Value> = serde_json::from_str(&rows).unwrap();
         let mut reached = 0.0;
-        for interval in &sweep.intervals {
-            assert_eq!(interval.from_ns, reached);
-            reached = interval.to_ns;
-            for costs in [interval.from_ns, reached].map(|ns| Costs::DEFAULT.with(kind, ns)) {
-                let excess = profiles.cost(bits(interval.sides.clone()), &costs)
-                    - profiles.least_cost(&costs);
+        for row in &rows {
+            let [from, to, time, payments] =
+                ["from_ns", "to_ns", "time_ns", "payments"].map(|it| row[it].as_f64().unwrap());
+            assert_eq!(from, reached);
+            reached = to;
+            for ns in [from, to] {
+                let mut costs = DEFAULT_COSTS;
+                costs[kind] = ns;
+                let excess = time + payments * (ns - from) - profiles.least_cost(&costs);
                 assert!(
-                    excess < 1e-3,
-                    "seed {seed}: {excess} ns too slow with {costs:?}"
+                    excess.abs() < 1e-3,
+                    "seed {seed}: off by {excess} ns with {costs:?}"
                 );
             }
         }
         assert_eq!(reached, 1e5);
-        changes += sweep.intervals.len() - 1;
+        changes += rows.len() - 1;
     }
     assert!(changes > 20, "only {changes} changes");
 }
@@ -233,26 +226,10 @@ fn each_interval_of_a_sweep_is_optimal_from_end_to_end() {
 fn the_file_holds_the_optimum_for_the_costs_given() {
     let profiles = Profiles::random(3, 9);
     let sandbox = profiles.save();
-    let report = sandbox.sh(&format!(
-        "{SOLVE} reuse -o decisions --format json --switch-cost 500 \
-         --cpu-flush-cost 1 --pim-flush-cost 20 --cpu-fetch-cost 3 --pim-fetch-cost 90"
-    ));
-    let costs = Costs {
-        switch: 500.0,
-        cpu_flush: 1.0,
-        pim_flush: 20.0,
-        cpu_fetch: 3.0,
-        pim_fetch: 90.0,
-    };
+    let costs = [500.0, 1.0, 20.0, 3.0, 90.0];
+    let (report, placement) = solve(&sandbox, &format!("reuse {}", options(&costs)));
     let least = profiles.least_cost(&costs);
-    let decisions = Decisions::read(&sandbox.path("decisions")).unwrap();
-    assert_eq!(
-        profiles.cost(
-            bits(profiles.ids.iter().map(|&id| decisions.side(id).unwrap())),
-            &costs
-        ),
-        least
-    );
+    assert_eq!(profiles.cost(placement, &costs), least);
     let summary = sandbox.sh("head -n 6 decisions");
     assert!(
         summary.starts_with(&format!(
@@ -265,7 +242,6 @@ fn the_file_holds_the_optimum_for_the_costs_given() {
         summary.contains(&format!("Reuse offloading time (ns): {least} = CPU ")),
         "{summary}"
     );
-    let report: serde_json::Value = report.parse().unwrap();
     assert_eq!(report[4]["time_ns"], least);
     assert!(
         (report[4]["vs_cpu"].as_f64().unwrap() - profiles.cost(0, &costs) / least).abs() < 1e-9
@@ -319,7 +295,7 @@ fn bad_profiles_are_refused_and_nothing_is_lost() {
         ("cp reuse cpu", "cpu: no `Thread N` section"),
         ("cp cpu reuse", "reuse: no `ReuseSegment` section"),
         ("sed -i '6s/.\\{5\\}$//' pim", "pim: line 6: the id"),
-        ("sed -i '6s/ 1000 .*//' cpu", "cpu: line 6: the row"),
+        ("sed -i '6s/ 100000 .*//' cpu", "cpu: line 6: the row"),
         ("sed -i '5s/[^ ]*e[^ ]*/nan/' cpu", "cpu: line 5: the time"),
         ("sed -i 5p cpu", "cpu: line 6: thread 0 has BBLID 1 twice"),
         ("sed -i '4s/|.*//' reuse", "reuse: line 4: "),
@@ -327,6 +303,14 @@ fn bad_profiles_are_refused_and_nothing_is_lost() {
         (
             "echo 'from = 1 | 2:18446744073709551615' >> reuse",
             "more than 2^62",
+        ),
+        (
+            "sed -i '12,$d' pim",
+            "pim lacks 4 of the CPU run's regions, with",
+        ),
+        (
+            "echo 'from = 3 | 4:500000' >> reuse",
+            "no decisions were written. cpu: control passes to",
         ),
         ("ln -f cpu out", "would overwrite the input cpu"),
     ] {
@@ -345,19 +329,21 @@ fn bad_profiles_are_refused_and_nothing_is_lost() {
 }
 
 #[test]
-fn a_region_missing_from_the_pim_run_is_free_there() {
-    let mut profiles = Profiles::random(2, 8);
-    let sandbox = profiles.save();
-    sandbox.sh("sed -i '/^ *8 /d' pim");
-    profiles.pim.iter_mut().for_each(|times| times[7] = 0);
-    let model = model(&sandbox);
-    assert!(model.warnings[0].contains("lacks 1 of the CPU run's regions"));
-    assert_eq!(
-        model
-            .cost(&model.optimum(&Costs::DEFAULT), &Costs::DEFAULT)
-            .total_ns(),
-        profiles.least_cost(&Costs::DEFAULT)
-    );
+fn a_region_missing_from_the_pim_run_is_free_there_only_if_small_or_allowed() {
+    for (cpu_ns, option) in [(900, ""), (90_000, "--allow-missing")] {
+        let mut profiles = Profiles::random(2, 8);
+        profiles.cpu.iter_mut().for_each(|times| times[7] = cpu_ns);
+        let sandbox = profiles.save();
+        sandbox.sh("sed -i '/^ *8 /d' pim");
+        profiles.pim.iter_mut().for_each(|times| times[7] = 0);
+        let (table, _) = solve(&sandbox, &format!("{option} 2> warnings"));
+        assert!(
+            sandbox
+                .sh("cat warnings")
+                .contains("lacks 1 of the CPU run's regions")
+        );
+        assert_eq!(table[4]["time_ns"], profiles.least_cost(&DEFAULT_COSTS));
+    }
 }
 
 #[test]

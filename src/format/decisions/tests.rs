@@ -1,12 +1,10 @@
 //! Decision files, as people and spreadsheets save them.
 
-use pimcc::format::decisions::{self, Decisions, Row, Side, SixDigits};
-use pimcc::format::ids::{FunctionId, RegionId};
-use pimcc::format::{sniper_reuse::Reuse, sniper_stats::Stats};
+use super::{Decisions, Row, Side, SixDigits};
+use crate::format::ids::{FunctionId, RegionId};
+use crate::format::{sniper_reuse::Reuse, sniper_stats::Stats};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-
-use crate::support::Sandbox;
 
 const ROWS: [(RegionId, Side); 3] = [
     (RegionId::MAIN, Side::Cpu),
@@ -27,18 +25,17 @@ fn written(rows: &[(RegionId, Side)]) -> String {
         pim_ns: 2.25,
     });
     let mut text = Vec::new();
-    decisions::write(&mut text, &["CPU only time (ns): 1".into()], rows).unwrap();
+    super::write(&mut text, &["CPU only time (ns): 1".into()], rows).unwrap();
     String::from_utf8(text).unwrap()
 }
 
 /// Reads the file after a shell filter. Its heading is on line 4.
 fn after(filter: &str) -> Result<Vec<(RegionId, Side)>, String> {
-    let sandbox = Sandbox::new();
-    sandbox
-        .write("clean", written(&ROWS))
-        .sh(&format!("< clean {filter} > edited"));
-    let decisions =
-        Decisions::read(&sandbox.path("edited")).map_err(|error| format!("{error:#}"))?;
+    let folder = tempfile::tempdir().unwrap();
+    let edited = folder.path().join("edited");
+    let editor = duct::cmd!("bash", "-c", filter).stdin_bytes(written(&ROWS));
+    editor.stdout_path(&edited).run().unwrap();
+    let decisions = Decisions::read(&edited).map_err(|error| format!("{error:#}"))?;
     Ok(decisions
         .rows()
         .iter()
@@ -129,7 +126,13 @@ fn numbers_are_written_as_c_writes_them() {
     let ours = numbers
         .map(|number| format!("{} ", SixDigits(number)))
         .concat();
-    assert_eq!(ours, Sandbox::new().sh(&format!("printf '%g ' {words}")));
+    assert_eq!(
+        ours,
+        duct::cmd!("bash", "-c", format!("printf '%g ' {words}"))
+            .env("LC_ALL", "C")
+            .read()
+            .unwrap()
+    );
 }
 
 proptest! {
