@@ -2,6 +2,7 @@
 //! written in Rust.
 
 pub mod binary;
+pub mod codegen;
 pub mod driver;
 pub mod format;
 pub mod graph;
