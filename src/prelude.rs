@@ -3,8 +3,8 @@
 pub use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
 pub use crate::ir::{
-    Block, Builder, Call, Function, Instruction, IntPredicate, Linkage, Module, Opcode, Phi, Type,
-    Value,
+    AccessKind, Block, Builder, Call, Function, Instruction, IntPredicate, Linkage, Module, Opcode,
+    Phi, Type, Value,
 };
 pub use crate::passes::analysis::{Loop, Region};
 pub use crate::passes::{

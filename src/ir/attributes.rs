@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use inkwell::llvm_sys::LLVMAttributeFunctionIndex;
 
 use super::ffi::*;
-use super::{Call, Function, Value};
+use super::{Call, Function, Type, Value};
 
 /// The attributes of a function or call site, or of one of its parameters.
 ///
@@ -133,6 +133,15 @@ impl<'m> Attributes<'m> {
                 0
             }
         })
+    }
+
+    /// The type of an attribute that has one, such as `byval` or `sret`, if present.
+    pub fn get_type(self, name: &str) -> Option<Type<'m>> {
+        let (raw, module) = (self.find(name)?, self.owner.module);
+        // SAFETY: the attribute is live, and is asked only if it has a type.
+        unsafe {
+            (LLVMIsTypeAttribute(raw) != 0).then(|| module.ty(LLVMGetTypeAttributeValue(raw)))
+        }
     }
 
     /// Adds one of LLVM's own flags, such as `noinline`.

@@ -273,6 +273,20 @@ impl<'m> Builder<'m> {
         Ok(call)
     }
 
+    /// A call of the function or intrinsic with this name. If the module has none, it is declared
+    /// to return `result` and to take the types of `arguments`.
+    pub fn call_named(
+        self,
+        name: impl AsRef<[u8]>,
+        result: Type<'m>,
+        arguments: &[Value<'m>],
+    ) -> Result<Call<'m>> {
+        let module = self.module();
+        let parameters = Vec::from_iter(arguments.iter().map(|argument| argument.ty()));
+        let signature = module.function_type(result, &parameters)?;
+        self.call(module.declare_function(name, signature)?, arguments)
+    }
+
     /// A call of any pointer, as a C function of type `signature`.
     pub fn call_indirect(
         self,

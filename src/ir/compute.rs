@@ -4,7 +4,10 @@ use anyhow::{Context, Result, ensure};
 use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp};
 
 use super::ffi::*;
-use super::{Builder, FloatPredicate, Instruction, IntPredicate, Opcode, Type, TypeKind, Value};
+use super::{
+    Builder, FloatPredicate, GlobalVariable, Instruction, IntPredicate, Opcode, ThreadLocal, Type,
+    TypeKind, Value,
+};
 
 impl<'m> Builder<'m> {
     /// The pointer of `value`, if it is an address.
@@ -96,7 +99,7 @@ impl<'m> Builder<'m> {
         })
     }
 
-    /// A conversion, such as [`Opcode::ZExt`], between scalar types.
+    /// A conversion, such as [`Opcode::ZExt`], between scalars or between vectors.
     pub fn cast(
         self,
         opcode: Opcode,
@@ -112,6 +115,47 @@ impl<'m> Builder<'m> {
         );
         // SAFETY: the value is live, and the cast is valid.
         self.build(|builder| unsafe { LLVMBuildCast(builder, opcode.into(), raw, target, UNNAMED) })
+    }
+
+    /// An integer cut to `bits` bits, or extended to them with zeros.
+    pub fn resize(self, value: impl Into<Value<'m>>, bits: u32) -> Result<Value<'m>> {
+        let (value, to) = (value.into(), self.module().int_type(bits));
+        match value.ty().int_width() {
+            Some(own) if own == bits => Ok(value),
+            Some(own) if own > bits => self.cast(Opcode::Trunc, value, to),
+            _ => self.cast(Opcode::ZExt, value, to),
+        }
+    }
+
+    /// One lane of a vector.
+    pub fn extract_element(
+        self,
+        vector: impl Into<Value<'m>>,
+        lane: impl Into<Value<'m>>,
+    ) -> Result<Value<'m>> {
+        let (vector, lane) = (vector.into(), lane.into());
+        ensure!(
+            vector.ty().scalar() != vector.ty() && lane.ty().int_width().is_some(),
+            "cannot index type {} with `{lane}`",
+            vector.ty()
+        );
+        let (vector, lane) = (self.module().usable(vector)?, self.module().usable(lane)?);
+        // SAFETY: they are a live vector and a live integer.
+        self.build(|builder| unsafe { LLVMBuildExtractElement(builder, vector, lane, UNNAMED) })
+    }
+
+    /// The address of this thread's copy of a thread-local variable.
+    pub fn thread_local_address(self, variable: GlobalVariable<'m>) -> Result<Value<'m>> {
+        ensure!(
+            variable.thread_local() != ThreadLocal::No,
+            "`{}` is not thread-local",
+            variable.display_name()
+        );
+        let space = variable.ty().address_space().unwrap_or_default();
+        let name = format!("llvm.threadlocal.address.p{space}");
+        Ok(self
+            .call_named(name, variable.ty(), &[variable.into()])?
+            .into())
     }
 
     /// One field of a struct or array value.
@@ -215,8 +259,27 @@ impl<'m> Builder<'m> {
     }
 }
 
-fn is_valid_cast(opcode: Opcode, from: Type<'_>, to: Type<'_>) -> bool {
+fn is_valid_cast<'m>(opcode: Opcode, from: Type<'m>, to: Type<'m>) -> bool {
     use TypeKind::{Integer, Pointer};
+    let lanes = |ty: Type<'_>| match ty.kind() {
+        TypeKind::Vector => ty.element_count(),
+        _ => None,
+    };
+    let scalar = |ty| {
+        if lanes(ty).is_some() {
+            Type::scalar(ty)
+        } else {
+            ty
+        }
+    };
+    if opcode == Opcode::BitCast {
+        let bits = |ty| Some(u64::from(scalar(ty).scalar_width()?) * lanes(ty).unwrap_or(1));
+        return bits(from).is_some() && bits(from) == bits(to);
+    }
+    if lanes(from) != lanes(to) {
+        return false;
+    }
+    let (from, to) = (scalar(from), scalar(to));
     let (source, target) = (from.kind(), to.kind());
     let (source_bits, target_bits) = (from.scalar_width(), to.scalar_width());
     let integers = source == Integer && target == Integer;
@@ -230,8 +293,7 @@ fn is_valid_cast(opcode: Opcode, from: Type<'_>, to: Type<'_>) -> bool {
         Opcode::UIToFP | Opcode::SIToFP => source == Integer && target.is_float(),
         Opcode::PtrToInt | Opcode::PtrToAddr => source == Pointer && target == Integer,
         Opcode::IntToPtr => source == Integer && target == Pointer,
-        Opcode::AddrSpaceCast => source == Pointer && target == Pointer,
-        Opcode::BitCast => source_bits.is_some() && source_bits == target_bits,
+        Opcode::AddrSpaceCast => source == Pointer && target == Pointer && from != to,
         _ => false,
     }
 }

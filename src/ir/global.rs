@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::ffi::*;
 use super::value::handle;
-use super::{Function, Linkage, Module, Type, Value};
+use super::{Function, Linkage, Module, ThreadLocal, Type, Value, Visibility};
 
 handle! {
     /// A function, global variable, alias or ifunc. As a value, it is its address.
@@ -170,6 +170,18 @@ impl<'m> Global<'m> {
         unsafe { LLVMSetLinkage(self.edit(), linkage.into()) }
     }
 
+    /// Whether other shared objects can see it.
+    pub fn visibility(self) -> Visibility {
+        // SAFETY: it is a live global.
+        unsafe { LLVMGetVisibility(self.raw).into() }
+    }
+
+    /// Sets whether other shared objects can see it.
+    pub fn set_visibility(self, visibility: Visibility) {
+        // SAFETY: it is a live global.
+        unsafe { LLVMSetVisibility(self.edit(), visibility.into()) }
+    }
+
     /// The section that it asks for.
     pub fn section(self) -> Option<&'m [u8]> {
         // SAFETY: it is a live global, and the context keeps section names, with a NUL.
@@ -216,6 +228,30 @@ impl<'m> GlobalVariable<'m> {
         );
         // SAFETY: it is a live variable, and the constant has its type.
         unsafe { LLVMSetInitializer(self.edit(), raw) };
+        Ok(())
+    }
+
+    /// Whether each thread has its own copy.
+    pub fn thread_local(self) -> ThreadLocal {
+        // SAFETY: it is a live variable.
+        unsafe { LLVMGetThreadLocalMode(self.raw).into() }
+    }
+
+    /// Gives each thread its own copy, or not. Code reaches that copy through
+    /// [`Builder::thread_local_address`](super::Builder::thread_local_address).
+    pub fn set_thread_local(self, model: ThreadLocal) {
+        // SAFETY: it is a live variable.
+        unsafe { LLVMSetThreadLocalMode(self.edit(), model.into()) }
+    }
+
+    /// Sets its alignment, in bytes.
+    pub fn set_alignment(self, bytes: u32) -> Result<()> {
+        ensure!(
+            bytes.is_power_of_two(),
+            "alignment {bytes} is not a power of two"
+        );
+        // SAFETY: it is a live variable.
+        unsafe { LLVMSetAlignment(self.edit(), bytes) };
         Ok(())
     }
 

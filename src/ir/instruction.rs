@@ -174,19 +174,6 @@ impl<'m> Instruction<'m> {
         self.property(&[Opcode::LandingPad], LLVMIsCleanup)
             .is_some_and(|flag| flag != 0)
     }
-
-    /// Whether it has metadata of this kind, such as `llvm.loop` or `nosanitize`.
-    pub fn has_metadata(self, kind: &str) -> bool {
-        // SAFETY: it is a live instruction, and the name is copied.
-        unsafe {
-            let kind = LLVMGetMDKindIDInContext(
-                self.module.context.raw,
-                kind.as_ptr().cast(),
-                kind.len() as u32,
-            );
-            !LLVMGetMetadata(self.raw, kind).is_null()
-        }
-    }
 }
 
 const ACCESSES: &[Opcode] = &[

@@ -4,7 +4,7 @@ use std::fmt;
 
 use inkwell::llvm_sys::{
     LLVMAtomicOrdering, LLVMIntPredicate, LLVMLinkage, LLVMOpcode, LLVMRealPredicate,
-    LLVMTailCallKind, LLVMTypeKind, LLVMValueKind,
+    LLVMTailCallKind, LLVMThreadLocalMode, LLVMTypeKind, LLVMValueKind, LLVMVisibility,
 };
 
 /// Declares an enum that mirrors one of LLVM's. After `|` come LLVM's obsolete synonyms.
@@ -193,6 +193,27 @@ mirror! {
         Private = LLVMPrivateLinkage | LLVMLinkerPrivateLinkage | LLVMLinkerPrivateWeakLinkage "private",
         ExternalWeak = LLVMExternalWeakLinkage "extern_weak",
         Common = LLVMCommonLinkage "common",
+    }
+}
+
+mirror! {
+    /// Whether other shared objects can see a global, and replace it.
+    Visibility: LLVMVisibility {
+        Default = LLVMDefaultVisibility "default",
+        Hidden = LLVMHiddenVisibility "hidden",
+        Protected = LLVMProtectedVisibility "protected",
+    }
+}
+
+mirror! {
+    /// Whether each thread has its own copy of a variable, and how code finds it.
+    /// `GeneralDynamic` is C's `thread_local`, and works everywhere.
+    ThreadLocal: LLVMThreadLocalMode {
+        No = LLVMNotThreadLocal "not thread-local",
+        GeneralDynamic = LLVMGeneralDynamicTLSModel "generaldynamic",
+        LocalDynamic = LLVMLocalDynamicTLSModel "localdynamic",
+        InitialExec = LLVMInitialExecTLSModel "initialexec",
+        LocalExec = LLVMLocalExecTLSModel "localexec",
     }
 }
 

@@ -30,8 +30,10 @@
 // while its module is borrowed. "Live" in those comments means that.
 #![allow(unsafe_code)]
 
+mod access;
 mod attributes;
 mod block;
+mod branching;
 mod builder;
 mod call;
 mod compute;
@@ -46,14 +48,17 @@ mod halves;
 mod instruction;
 mod interop;
 mod kinds;
+mod metadata;
 mod module;
 mod serialize;
 mod types;
 mod uses;
 mod value;
 
+pub use access::{AccessKind, MemoryAccess, Span};
 pub use attributes::Attributes;
 pub use block::Block;
+pub use branching::IfThenElse;
 pub use builder::Builder;
 pub use call::{Call, InlineAsm};
 pub use control::Phi;
@@ -62,8 +67,10 @@ pub use function::Function;
 pub use global::{Global, GlobalVariable};
 pub use instruction::Instruction;
 pub use kinds::{
-    AtomicOrdering, FloatPredicate, IntPredicate, Linkage, Opcode, TailCall, TypeKind, ValueKind,
+    AtomicOrdering, FloatPredicate, IntPredicate, Linkage, Opcode, TailCall, ThreadLocal, TypeKind,
+    ValueKind, Visibility,
 };
+pub use metadata::{Metadata, MetadataNode};
 pub use module::Module;
 pub use serialize::UseListOrder;
 pub use types::Type;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use anyhow::{Result, ensure};
-use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
+use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout, LLVMStoreSizeOfType};
 
 use super::ffi::*;
 use super::{Module, TypeKind};
@@ -79,6 +79,18 @@ impl Module {
         let element = self.sized(element)?;
         // SAFETY: the element is a sized type of this context.
         Ok(self.ty(unsafe { LLVMArrayType2(element, len) }))
+    }
+
+    /// `<lanes x element>`, for numbers or pointers.
+    pub fn vector_type(&self, element: Type<'_>, lanes: u32) -> Result<Type<'_>> {
+        let is_scalar = element.scalar_width().is_some() || element.kind() == TypeKind::Pointer;
+        ensure!(
+            is_scalar && lanes > 0,
+            "there is no vector of {lanes} lanes of type {element}"
+        );
+        let element = self.sized(element)?;
+        // SAFETY: the element is a scalar type of this context.
+        Ok(self.ty(unsafe { LLVMVectorType(element, lanes) }))
     }
 
     /// The type of a function with exactly these parameters.
@@ -157,6 +169,14 @@ impl<'m> Type<'m> {
         // SAFETY: the module is live, and the type has a fixed size.
         self.is_sized().then(|| unsafe {
             LLVMABISizeOfType(LLVMGetModuleDataLayout(self.module.raw), self.raw)
+        })
+    }
+
+    /// The bytes that a load or store of it touches, if fixed: 10 for `x86_fp80`, whose size is 16.
+    pub fn store_size(self) -> Option<u64> {
+        // SAFETY: the module is live, and the type has a fixed size.
+        self.size().map(|_| unsafe {
+            LLVMStoreSizeOfType(LLVMGetModuleDataLayout(self.module.raw), self.raw)
         })
     }
 

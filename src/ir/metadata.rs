@@ -1,0 +1,214 @@
+//! Metadata on instructions, globals and the module.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+
+use super::ffi::*;
+use super::{Global, Instruction, Module, Value};
+
+/// One operand of a [`MetadataNode`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Metadata<'m> {
+    /// A string, as in `!"name"`.
+    String(&'m [u8]),
+    /// A constant, as in `i32 7`.
+    Constant(Value<'m>),
+    /// Another node.
+    Node(MetadataNode<'m>),
+    /// `null`.
+    Null,
+}
+
+/// A list of metadata, as in `!{!"name", i32 7}`. `Display` prints it as text IR.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MetadataNode<'m>(Value<'m>);
+
+impl<'m> MetadataNode<'m> {
+    /// What it holds.
+    pub fn operands(self) -> Vec<Metadata<'m>> {
+        let Value { raw, module } = self.0;
+        // SAFETY: it is a live node, and the vector has room for what LLVM writes.
+        let operands = unsafe {
+            let mut operands = vec![std::ptr::null_mut(); LLVMGetMDNodeNumOperands(raw) as usize];
+            LLVMGetMDNodeOperands(raw, operands.as_mut_ptr());
+            operands
+        };
+        let describe = |raw| match module.optional(raw) {
+            None => Metadata::Null,
+            Some(value) if value.is_constant() => Metadata::Constant(value),
+            Some(value) if value.is_a(LLVMIsAMDString) => {
+                // SAFETY: it is a metadata string, and the context keeps those.
+                Metadata::String(unsafe { counted(|len| LLVMGetMDString(raw, len)) })
+            }
+            Some(value) => Metadata::Node(Self(value)),
+        };
+        operands.into_iter().map(describe).collect()
+    }
+
+    /// Its pointer, if `module` owns it.
+    fn raw_in(self, module: &Module) -> Result<LLVMMetadataRef> {
+        let raw = module.usable(self.0)?;
+        // SAFETY: it is a live value that wraps metadata.
+        Ok(unsafe { LLVMValueAsMetadata(raw) })
+    }
+}
+
+impl fmt::Display for MetadataNode<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+impl Module {
+    /// The node with these operands.
+    pub fn metadata_node(&self, operands: &[Metadata<'_>]) -> Result<MetadataNode<'_>> {
+        let context = self.context.raw;
+        let convert = |operand: &Metadata<'_>| match *operand {
+            Metadata::Null => Ok(std::ptr::null_mut()),
+            Metadata::Node(node) => node.raw_in(self),
+            Metadata::String(text) => {
+                // SAFETY: the context is live, and the text is copied.
+                Ok(unsafe { LLVMMDStringInContext2(context, text.as_ptr().cast(), text.len()) })
+            }
+            Metadata::Constant(value) => {
+                ensure!(value.is_constant(), "metadata cannot hold `{value}`");
+                MetadataNode(value).raw_in(self)
+            }
+        };
+        let mut operands = operands.iter().map(convert).collect::<Result<Vec<_>>>()?;
+        // SAFETY: each operand is null or metadata of this context.
+        Ok(MetadataNode(self.value(unsafe {
+            let node = LLVMMDNodeInContext2(context, operands.as_mut_ptr(), operands.len());
+            LLVMMetadataAsValue(context, node)
+        })))
+    }
+
+    /// The nodes of a named list, such as `llvm.ident`.
+    pub fn named_metadata(&self, name: &str) -> Vec<MetadataNode<'_>> {
+        let name = c_string(name.as_bytes());
+        // SAFETY: the module is live, and the vector has room for what LLVM writes.
+        let nodes = unsafe {
+            let count = LLVMGetNamedMetadataNumOperands(self.raw, name.as_ptr());
+            let mut nodes = vec![std::ptr::null_mut(); count as usize];
+            LLVMGetNamedMetadataOperands(self.raw, name.as_ptr(), nodes.as_mut_ptr());
+            nodes
+        };
+        Vec::from_iter(nodes.into_iter().map(|raw| MetadataNode(self.value(raw))))
+    }
+
+    /// Appends a node to a named list, which is added if there is none.
+    pub fn add_named_metadata(&self, name: &str, node: MetadataNode<'_>) -> Result<()> {
+        // LLVM reads its own lists without checking what they hold.
+        ensure!(
+            !matches!(name, "" | "llvm.dbg.cu" | "llvm.module.flags"),
+            "cannot add to the metadata list `{name}`"
+        );
+        let (name, node) = (c_string(name.as_bytes()), self.usable(node.0)?);
+        // SAFETY: the node is live, and the name is copied.
+        unsafe { LLVMAddNamedMetadataOperand(self.edit(), name.as_ptr(), node) };
+        Ok(())
+    }
+
+    /// LLVM's number for a kind of metadata.
+    pub(super) fn metadata_kind(&self, kind: &str) -> u32 {
+        let (start, len) = (kind.as_ptr().cast(), kind.len() as u32);
+        // SAFETY: the context is live, and the name is copied.
+        unsafe { LLVMGetMDKindIDInContext(self.context.raw, start, len) }
+    }
+
+    /// As [`metadata_kind`](Self::metadata_kind), for a kind that may hold any node.
+    fn settable_kind(&self, kind: &str) -> Result<u32> {
+        ensure!(
+            !matches!(kind, "" | "dbg" | "DIAssignID"),
+            "cannot change metadata of kind `{kind}`"
+        );
+        Ok(self.metadata_kind(kind))
+    }
+}
+
+impl<'m> Instruction<'m> {
+    /// Its metadata of this kind, such as `llvm.loop` or `tbaa`.
+    pub fn metadata(self, kind: &str) -> Option<MetadataNode<'m>> {
+        let kind = self.module.metadata_kind(kind);
+        // SAFETY: it is a live instruction.
+        let node = unsafe { LLVMGetMetadata(self.raw, kind) };
+        self.module.optional(node).map(MetadataNode)
+    }
+
+    /// Whether it has metadata of this kind.
+    pub fn has_metadata(self, kind: &str) -> bool {
+        self.metadata(kind).is_some()
+    }
+
+    /// Attaches a node, in place of any of the same kind. Debug information cannot be set this way.
+    pub fn set_metadata(self, kind: &str, node: MetadataNode<'m>) -> Result<()> {
+        self.attach(
+            self.module.settable_kind(kind)?,
+            self.module.usable(node.0)?,
+        );
+        Ok(())
+    }
+
+    /// Removes its metadata of this kind, if it has any.
+    pub fn remove_metadata(self, kind: &str) {
+        self.attach(self.module.metadata_kind(kind), std::ptr::null_mut());
+    }
+
+    fn attach(self, kind: u32, node: LLVMValueRef) {
+        // SAFETY: it is a live instruction, and callers pass null or a node that suits the kind.
+        unsafe { LLVMSetMetadata(self.edit(), kind, node) };
+    }
+
+    /// Tells the code generator how often each edge of a terminator is taken, in the order of
+    /// [`successors`](Self::successors). It moves rare blocks out of the way.
+    pub fn set_branch_weights(self, weights: &[u32]) -> Result<()> {
+        let (module, edges) = (self.module, self.successor_count());
+        ensure!(
+            edges > 0 && weights.len() == edges,
+            "this {} has {edges} edges, and {} weights were given",
+            self.opcode(),
+            weights.len()
+        );
+        let mut operands = vec![Metadata::String(b"branch_weights")];
+        let weight = |&weight: &u32| Metadata::Constant(module.const_int(32, weight.into()));
+        operands.extend(weights.iter().map(weight));
+        self.set_metadata("prof", module.metadata_node(&operands)?)
+    }
+}
+
+impl<'m> Global<'m> {
+    /// The metadata of this kind on a function or variable. Of several, it gives the first.
+    pub fn metadata(self, kind: &str) -> Option<MetadataNode<'m>> {
+        let (module, kind) = (self.module, self.module.metadata_kind(kind));
+        // SAFETY: it is a live global object, and the copied list is read before it is freed.
+        let find = || unsafe {
+            let mut count = 0;
+            let entries = LLVMGlobalCopyAllMetadata(self.raw, &mut count);
+            let node = (0..count as u32)
+                .find(|&index| LLVMValueMetadataEntriesGetKind(entries, index) == kind)
+                .map(|index| LLVMValueMetadataEntriesGetMetadata(entries, index));
+            LLVMDisposeValueMetadataEntries(entries);
+            node.map(|node| LLVMMetadataAsValue(module.context.raw, node))
+        };
+        let node = self.is_a(LLVMIsAGlobalObject).then(find)??;
+        Some(MetadataNode(module.value(node)))
+    }
+
+    /// Attaches a node to a function or variable, in place of any of the same kind.
+    pub fn set_metadata(self, kind: &str, node: MetadataNode<'m>) -> Result<()> {
+        ensure!(self.is_a(LLVMIsAGlobalObject), "an alias has no metadata");
+        let (kind, node) = (self.module.settable_kind(kind)?, node.raw_in(self.module)?);
+        // SAFETY: it is a live global object, and the kind may hold any node.
+        unsafe { LLVMGlobalSetMetadata(self.edit(), kind, node) };
+        Ok(())
+    }
+
+    /// Removes its metadata of this kind, if it has any.
+    pub fn remove_metadata(self, kind: &str) {
+        if self.metadata(kind).is_some() {
+            // SAFETY: only a global object has metadata, and this one is live.
+            unsafe { LLVMGlobalEraseMetadata(self.edit(), self.module.metadata_kind(kind)) };
+        }
+    }
+}
