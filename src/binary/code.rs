@@ -2,63 +2,25 @@
 
 use iced_x86::{Decoder, DecoderOptions};
 
-use super::function::Function;
-use super::image::Image;
-use super::unwind::{Body, Mark};
+use super::function::BinaryFunction;
+use super::instruction::{MachineInstruction, Notes, Role};
+use super::symbols::Symbols;
 use super::{flow, markers};
+use crate::format::elf::MarkedBody;
 
 /// gem5's operations are this and two more bytes. No processor knows them.
 const GEM5_PREFIX: &[u8] = &[0x0f, 0x04];
 
-/// Whose an instruction is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// The program's.
-    Program,
-    /// The program's, but only there to align what follows: it never runs.
-    Padding,
-    /// pimcc's.
-    Marker,
-}
-
-/// One machine instruction. [`Binary`](super::Binary) knows its address and its line.
-#[derive(Clone, Copy)]
-pub struct Instruction {
-    /// Whose it is.
-    pub role: Role,
-    /// Its region's index. There is none only in code that has no region markers.
-    pub region: Option<usize>,
-    pub(super) image: usize,
-    pub(super) decoded: iced_x86::Instruction,
-    /// The index of the instruction of the same function that it jumps to.
-    pub(super) jumps_to: Option<usize>,
-}
-
-impl Instruction {
-    /// Its length in bytes.
-    pub fn size(&self) -> u64 {
-        self.decoded.len() as u64
-    }
-
-    /// Whether it lies right behind `other`.
-    pub fn follows(&self, other: &Self) -> bool {
-        self.image == other.image && self.decoded.ip() == other.decoded.next_ip()
-    }
-}
-
 /// All the machine code of one function.
 pub struct Code {
     /// Every instruction of every copy of the function, in the file's order.
-    pub instructions: Vec<Instruction>,
+    pub instructions: Vec<MachineInstruction>,
     /// For each region, how many start markers it has: the back end may copy a block.
     copies: Vec<u32>,
 }
 
-/// The notes of a body, each with the index of the instruction at its address.
-pub(super) type Notes = Vec<(usize, Mark)>;
-
 impl Code {
-    pub(super) fn new(images: &[Image], function: &Function) -> Self {
+    pub(super) fn new(symbols: &[Symbols], function: &BinaryFunction) -> Self {
         let mut instructions = Vec::new();
         let mut bodies = Vec::new();
         for body in &function.bodies {
@@ -74,10 +36,10 @@ impl Code {
                 (at, mark)
             });
             let notes: Notes = notes.collect();
-            markers::recognise(own, &notes, function, &images[body.image].symbols);
+            markers::recognise(own, &notes, function, &symbols[body.image]);
             bodies.push((start..instructions.len(), notes));
         }
-        link_jumps(&mut instructions, images);
+        link_jumps(&mut instructions, symbols);
         let copies = flow::assign_regions(&mut instructions, &bodies, function);
         markers::recognise_hoisted(&mut instructions, function);
         Self {
@@ -87,7 +49,7 @@ impl Code {
     }
 
     /// The instructions of each region, markers included, and last those of no region.
-    pub fn by_region(&self) -> Vec<Vec<&Instruction>> {
+    pub fn by_region(&self) -> Vec<Vec<&MachineInstruction>> {
         let mut groups = vec![Vec::new(); self.copies.len() + 1];
         for run in self.instructions.chunk_by(|a, b| a.region == b.region) {
             groups[run[0].region.unwrap_or(self.copies.len())].extend(run);
@@ -118,7 +80,7 @@ impl Code {
     }
 }
 
-fn decode(body: &Body, instructions: &mut Vec<Instruction>) {
+fn decode(body: &MarkedBody, instructions: &mut Vec<MachineInstruction>) {
     let mut decoder = Decoder::with_ip(64, body.bytes, body.address, DecoderOptions::NONE);
     instructions.reserve(body.bytes.len() / 4);
     while decoder.can_decode() {
@@ -133,7 +95,7 @@ fn decode(body: &Body, instructions: &mut Vec<Instruction>) {
             // The position is within the bytes.
             _ = decoder.set_position(end);
         }
-        instructions.push(Instruction {
+        instructions.push(MachineInstruction {
             role: Role::Program,
             region: None,
             image: body.image,
@@ -143,10 +105,10 @@ fn decode(body: &Body, instructions: &mut Vec<Instruction>) {
     }
 }
 
-fn link_jumps(instructions: &mut [Instruction], images: &[Image]) {
+fn link_jumps(instructions: &mut [MachineInstruction], symbols: &[Symbols]) {
     for index in 0..instructions.len() {
-        let Instruction { image, decoded, .. } = &instructions[index];
-        if let Some(target) = images[*image].symbols.branch_target(decoded)
+        let MachineInstruction { image, decoded, .. } = &instructions[index];
+        if let Some(target) = symbols[*image].branch_target(decoded)
             && !decoded.is_call_near()
         {
             let found = instructions

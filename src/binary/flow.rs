@@ -8,18 +8,18 @@ use std::ops::Range;
 
 use iced_x86::{FlowControl, Mnemonic};
 
-use super::code::{Instruction, Notes, Role};
-use super::function::Function;
-use super::unwind::Mark;
+use super::function::BinaryFunction;
+use super::instruction::{MachineInstruction, Notes, Role};
+use crate::format::elf::Mark;
 
 /// Code between regions is a few moves and a jump.
 const MAX_GLUE: usize = 256;
 
 /// Sets each instruction's region, and returns how many start markers each region has.
 pub(super) fn assign_regions(
-    code: &mut [Instruction],
+    code: &mut [MachineInstruction],
     bodies: &[(Range<usize>, Notes)],
-    function: &Function,
+    function: &BinaryFunction,
 ) -> Vec<u32> {
     let mut flow = Flow::new(code, bodies, function);
     let mut copies = vec![0; function.regions().len()];
@@ -32,8 +32,8 @@ pub(super) fn assign_regions(
 }
 
 struct Flow<'c, 'f> {
-    code: &'c mut [Instruction],
-    function: &'f Function<'f>,
+    code: &'c mut [MachineInstruction],
+    function: &'f BinaryFunction<'f>,
     /// Whether the previous instruction can pass control to this one.
     is_fallen_into: Vec<bool>,
     /// Whether a machine basic block starts here.
@@ -42,9 +42,9 @@ struct Flow<'c, 'f> {
 
 impl<'c, 'f> Flow<'c, 'f> {
     fn new(
-        code: &'c mut [Instruction],
+        code: &'c mut [MachineInstruction],
         bodies: &[(Range<usize>, Notes)],
-        function: &'f Function<'f>,
+        function: &'f BinaryFunction<'f>,
     ) -> Self {
         let mut is_leader = vec![false; code.len()];
         let mut is_fallen_into = vec![false; code.len()];

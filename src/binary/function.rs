@@ -1,48 +1,27 @@
 //! A marked function, as the block map describes it.
 
-use std::fmt;
 use std::iter;
-use std::rc::Rc;
+use std::ops::Deref;
+use std::sync::Arc;
 
-use super::unwind::Body;
-use crate::format::block_map::{self, Place, Region, Unit};
-use crate::format::ids::{FunctionId, RegionId};
+use super::source::Source;
+use crate::format::block_map::Place;
+use crate::format::elf::MarkedFunction;
 use crate::format::symbol::demangle;
 use crate::graph::Graph;
 
-/// A marked function that has code in the file. Methods name a region by its index in
-/// [`regions`](Self::regions), which differs from its number unless regions are blocks.
-pub struct Function<'a> {
-    /// The value in rbx.
-    pub id: FunctionId,
+/// A marked function in source terms: its name, its lines and its loops.
+pub struct BinaryFunction<'a> {
     /// Its demangled name.
     pub name: String,
-    record: block_map::Function,
-    unit: Rc<Unit>,
-    /// By image, then by rising address.
-    pub(super) bodies: Vec<Body<'a>>,
+    marked: MarkedFunction<'a>,
 }
 
-/// A line of source. Shown as the file's last component and the line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Source<'a> {
-    /// The path that the compiler saw.
-    pub file: &'a str,
-    /// From 1.
-    pub line: u32,
-}
+impl<'a> Deref for BinaryFunction<'a> {
+    type Target = MarkedFunction<'a>;
 
-impl fmt::Display for Source<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = memchr::memrchr(b'/', self.file.as_bytes())
-            .map_or(self.file, |at| &self.file[at + 1..]);
-        write!(f, "{name}:{}", self.line)
-    }
-}
-
-impl serde::Serialize for Source<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+    fn deref(&self) -> &Self::Target {
+        &self.marked
     }
 }
 
@@ -66,30 +45,17 @@ pub struct Scope {
     pub regions: Vec<usize>,
 }
 
-impl Function<'_> {
-    pub(super) fn new(unit: Rc<Unit>, record: block_map::Function) -> Self {
+impl<'a> BinaryFunction<'a> {
+    pub(super) fn new(marked: MarkedFunction<'a>) -> Self {
         Self {
-            id: FunctionId(record.id),
-            name: demangle(unit.name(record.symbol)),
-            record,
-            unit,
-            bodies: Vec::new(),
+            name: demangle(marked.symbol()),
+            marked,
         }
     }
 
-    /// Its mangled name.
-    pub fn symbol(&self) -> &str {
-        self.unit.name(self.record.symbol)
-    }
-
-    /// The `--pim-*` flags that it was built with.
-    pub fn settings(&self) -> &[String] {
-        &self.unit.settings
-    }
-
     /// Whether it was compiled into the same object as `other`.
-    pub fn shares_object_with(&self, other: &Function) -> bool {
-        Rc::ptr_eq(&self.unit, &other.unit)
+    pub fn shares_object_with(&self, other: &BinaryFunction) -> bool {
+        Arc::ptr_eq(&self.unit, &other.unit)
     }
 
     /// The value of `--pim-marker`.
@@ -105,25 +71,6 @@ impl Function<'_> {
     /// Whether its regions are basic blocks.
     pub fn has_blocks(&self) -> bool {
         self.granularity() == "block"
-    }
-
-    /// Its regions, by rising number.
-    pub fn regions(&self) -> &[Region] {
-        &self.record.regions
-    }
-
-    /// The index of the region with this number.
-    pub fn region_index(&self, number: u32) -> Option<usize> {
-        let regions = self.regions();
-        match regions.get(number as usize) {
-            Some(region) if region.number == number => Some(number as usize),
-            _ => regions.binary_search_by_key(&number, |it| it.number).ok(),
-        }
-    }
-
-    /// The ids that the markers of `region` carry.
-    pub fn region_id(&self, region: usize) -> RegionId {
-        RegionId::new(self.id.0, self.regions()[region].number.into())
     }
 
     /// Where it is defined.

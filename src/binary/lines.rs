@@ -9,8 +9,8 @@ use anyhow::Result;
 use gimli::{DwarfSections, EndianSlice, LineProgramHeader, LittleEndian, SectionId, UnitRef};
 use object::ObjectSection;
 
-use super::function::Source;
-use super::image::Image;
+use super::source::Source;
+use crate::format::elf::ElfImage;
 
 /// How many rows are tried before a binary search.
 const NEARBY: usize = 16;
@@ -34,7 +34,7 @@ struct Row {
 }
 
 impl Lines {
-    pub fn read(image: &Image) -> Result<Self> {
+    pub fn read(image: &ElfImage) -> Result<Self> {
         let sections = DwarfSections::load(|id| {
             use SectionId::*;
             let is_needed = matches!(

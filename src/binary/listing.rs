@@ -9,8 +9,10 @@ use iced_x86::{
 };
 use object::{Object, ObjectKind};
 
-use super::image::Image;
-use super::{Binary, Code, Function, Instruction};
+use super::code::Code;
+use super::file::Binary;
+use super::function::BinaryFunction;
+use super::instruction::MachineInstruction;
 
 /// An assembly dialect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -88,7 +90,12 @@ impl<'b> Listing<'b> {
     }
 
     /// The text of `instruction`, which is part of `code`, the code of `function`.
-    pub fn text(&mut self, function: &Function, code: &Code, instruction: &Instruction) -> &str {
+    pub fn text(
+        &mut self,
+        function: &BinaryFunction,
+        code: &Code,
+        instruction: &MachineInstruction,
+    ) -> &str {
         let mut operands = Operands::default();
         if let Some(target) = instruction.jumps_to.map(|at| &code.instructions[at]) {
             let address = self.binary.address(target);
@@ -99,7 +106,7 @@ impl<'b> Listing<'b> {
                 None => format!("{address:#x}"),
             });
         } else {
-            operands.name(&self.binary.images[instruction.image], &instruction.decoded);
+            operands.name(self.binary, instruction);
         }
         self.operands.0.replace(operands);
         self.text.clear();
@@ -109,8 +116,10 @@ impl<'b> Listing<'b> {
 }
 
 impl Operands {
-    fn name(&mut self, image: &Image, instruction: &iced_x86::Instruction) {
-        let symbols = &image.symbols;
+    fn name(&mut self, binary: &Binary, instruction: &MachineInstruction) {
+        let image = &binary.images[instruction.image];
+        let symbols = &binary.symbols[instruction.image];
+        let instruction = &instruction.decoded;
         // An operand that can hold an address, and how many of the last bytes encode it.
         let wide = (0..instruction.op_count()).find_map(|at| match instruction.op_kind(at) {
             OpKind::NearBranch64 | OpKind::Immediate32 | OpKind::Immediate32to64 => Some((at, 4)),

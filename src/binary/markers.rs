@@ -2,19 +2,19 @@
 
 use iced_x86::{Mnemonic, OpKind, Register};
 
-use super::code::{Instruction, Notes, Role};
-use super::function::Function;
+use super::function::BinaryFunction;
+use super::instruction::{MachineInstruction, Notes, Role};
 use super::symbols::Symbols;
-use super::unwind::Mark;
 use crate::format::block_map::Region;
+use crate::format::elf::Mark;
 
 const RUNTIME_PREFIX: &[u8] = b"__pimcc";
 
 /// Gives the marker instructions of one body their role.
 pub(super) fn recognise(
-    code: &mut [Instruction],
+    code: &mut [MachineInstruction],
     notes: &Notes,
-    function: &Function,
+    function: &BinaryFunction,
     symbols: &Symbols,
 ) {
     let is_counted = function.marker() == "count";
@@ -52,12 +52,12 @@ pub(super) fn recognise(
 
 /// Claims the load of ecx that a block which branches to itself leaves to the block before it.
 /// The instructions must have their regions.
-pub(super) fn recognise_hoisted(code: &mut [Instruction], function: &Function) {
+pub(super) fn recognise_hoisted(code: &mut [MachineInstruction], function: &BinaryFunction) {
     let repeats = |region: &Region| region.successors.contains(&region.number);
     if function.marker() != "pimprof" || !function.regions().iter().any(repeats) {
         return;
     }
-    let number_in_rcx = |instruction: &Instruction| match constant(instruction)? {
+    let number_in_rcx = |instruction: &MachineInstruction| match constant(instruction)? {
         (Register::RCX, value) => Some(value),
         _ => None,
     };
@@ -97,13 +97,13 @@ pub(super) fn recognise_hoisted(code: &mut [Instruction], function: &Function) {
     }
 }
 
-fn is_magic(instruction: &Instruction) -> bool {
+fn is_magic(instruction: &MachineInstruction) -> bool {
     instruction.decoded.mnemonic() == Mnemonic::Xchg
         && operands_are(instruction, Register::BX, Register::BX)
 }
 
 /// Claims the `xchg %bx,%bx` at `at` and the loads of its registers.
-fn claim_sniper_marker(code: &mut [Instruction], at: usize, function: &Function) {
+fn claim_sniper_marker(code: &mut [MachineInstruction], at: usize, function: &BinaryFunction) {
     // Each register with the value loaded into it, nearest first.
     let mut loads = (code[..at].iter().rev().take(3)).map_while(constant);
     let Some(command) = loads.find_map(|(to, value)| (to == Register::RAX).then_some(value)) else {
@@ -133,7 +133,12 @@ fn claim_sniper_marker(code: &mut [Instruction], at: usize, function: &Function)
 }
 
 /// Claims the call at `at` and the loads of its arguments, if it is pimcc's.
-fn claim_hook_call(code: &mut [Instruction], at: usize, function: &Function, is_named: bool) {
+fn claim_hook_call(
+    code: &mut [MachineInstruction],
+    at: usize,
+    function: &BinaryFunction,
+    is_named: bool,
+) {
     let start = first_load(code, at, |register, value| match register {
         Register::RDI => value == function.id.0 || value == 1,
         Register::RSI => value == 1 || is_region(function, value),
@@ -149,7 +154,11 @@ fn claim_hook_call(code: &mut [Instruction], at: usize, function: &Function, is_
 }
 
 /// Where the loads before `at` begin that each put an expected constant in another register.
-fn first_load(code: &[Instruction], at: usize, expects: impl Fn(Register, u64) -> bool) -> usize {
+fn first_load(
+    code: &[MachineInstruction],
+    at: usize,
+    expects: impl Fn(Register, u64) -> bool,
+) -> usize {
     let mut loaded = 0u32;
     let loads = code[..at].iter().rev().map_while(constant);
     let own = loads.take_while(|&(register, value)| {
@@ -161,7 +170,7 @@ fn first_load(code: &[Instruction], at: usize, expects: impl Fn(Register, u64) -
 }
 
 /// The 64-bit register that `instruction` sets to a constant, and the constant.
-fn constant(instruction: &Instruction) -> Option<(Register, u64)> {
+fn constant(instruction: &MachineInstruction) -> Option<(Register, u64)> {
     let decoded = &instruction.decoded;
     let register = decoded.op0_register();
     let value = match decoded.mnemonic() {
@@ -172,24 +181,24 @@ fn constant(instruction: &Instruction) -> Option<(Register, u64)> {
     (register.is_gpr32() || register.is_gpr64()).then(|| (register.full_register(), value))
 }
 
-fn operands_are(instruction: &Instruction, first: Register, second: Register) -> bool {
+fn operands_are(instruction: &MachineInstruction, first: Register, second: Register) -> bool {
     let decoded = &instruction.decoded;
     matches!(decoded.mnemonic(), Mnemonic::Mov | Mnemonic::Xchg)
         && (decoded.op0_register(), decoded.op1_register()) == (first, second)
 }
 
-fn is_increment(instruction: &Instruction) -> bool {
+fn is_increment(instruction: &MachineInstruction) -> bool {
     matches!(
         instruction.decoded.mnemonic(),
         Mnemonic::Inc | Mnemonic::Add
     ) && instruction.decoded.op0_kind() == OpKind::Memory
 }
 
-fn is_region(function: &Function, number: u64) -> bool {
+fn is_region(function: &BinaryFunction, number: u64) -> bool {
     u32::try_from(number).is_ok_and(|number| function.region_index(number).is_some())
 }
 
-fn claim(code: &mut [Instruction]) {
+fn claim(code: &mut [MachineInstruction]) {
     for instruction in code {
         instruction.role = Role::Marker;
     }

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, ensure};
 use iced_x86::{Formatter, GasFormatter, Mnemonic};
 use serde::Deserialize;
 
-use super::{Instruction, Role};
+use super::instruction::{MachineInstruction, Role};
 use crate::toolchain::process::{self, CommandLine};
 use crate::toolchain::{Llvm, Tool};
 
 /// What llvm-mca expects of a block that runs over and over.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Estimate {
+pub struct Throughput {
     /// Cycles for each run of the block.
     pub cycles: f64,
     /// Instructions a cycle.
@@ -63,7 +63,7 @@ struct Summary {
 
 impl Batch {
     /// Adds a block. Markers and no-ops are left out.
-    pub fn push(&mut self, block: &[&Instruction]) {
+    pub fn push(&mut self, block: &[&MachineInstruction]) {
         let mut assembly = String::new();
         for instruction in block.iter().filter(|it| it.role == Role::Program) {
             let mut decoded = instruction.decoded;
@@ -85,7 +85,7 @@ impl Batch {
     }
 
     /// The estimate for each block on `cpu`. A block with no instructions has none.
-    pub fn run(self, cpu: &str) -> Result<Vec<Option<Estimate>>> {
+    pub fn run(self, cpu: &str) -> Result<Vec<Option<Throughput>>> {
         let mut estimates = vec![None; self.distinct.len()];
         if !estimates.is_empty() {
             let mut input = String::new();
@@ -100,7 +100,7 @@ impl Batch {
                     .parse()
                     .ok()
                     .and_then(|it: usize| estimates.get_mut(it));
-                *slot.context("llvm-mca reported on an unknown block")? = Some(Estimate {
+                *slot.context("llvm-mca reported on an unknown block")? = Some(Throughput {
                     cycles: summary_view.total_cycles / summary_view.iterations,
                     ipc: summary_view.instructions / summary_view.total_cycles,
                 });

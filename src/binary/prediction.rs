@@ -1,7 +1,8 @@
 //! What markers would cost in a simulation, from the counts of a native run.
 
-use super::profile::{Profile, Sample};
-use super::{Binary, Function};
+use super::file::Binary;
+use super::function::BinaryFunction;
+use super::profile::{Measured, Profile};
 use crate::graph::Graph;
 
 /// The markers' instructions for one start and end of a region: blocks often keep rbx and rcx.
@@ -77,7 +78,7 @@ pub fn predict(binary: &Binary, profile: &Profile) -> Vec<Prediction> {
 
 /// For each region that heads a loop, how often the loop was entered; 0 for the others. Where the
 /// counts of blocks leave that open, it is the most that they allow.
-pub fn loop_entries(function: &Function, samples: &[Sample]) -> Vec<u64> {
+pub fn loop_entries(function: &BinaryFunction, samples: &[Measured]) -> Vec<u64> {
     let regions = function.regions();
     let is_header = |region: usize| regions[region].in_loop == Some(regions[region].number);
     let counts: Vec<u64> = samples.iter().map(|sample| sample.count).collect();

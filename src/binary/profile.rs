@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Binary, Code, Position};
+use super::code::Code;
+use super::file::{Binary, Position};
 use crate::format::counts;
 use crate::format::ids::RegionId;
 use crate::format::sniper_stats::Stats;
 
 /// What was measured in some regions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Sample {
+pub struct Measured {
     /// How often they started, in a counting run.
     pub count: u64,
     /// The program's instructions that those starts ran, estimated from the disassembly.
@@ -28,7 +29,7 @@ pub struct Sample {
     pub memory_accesses: u64,
 }
 
-impl AddAssign for Sample {
+impl AddAssign for Measured {
     fn add_assign(&mut self, other: Self) {
         self.count = self.count.saturating_add(other.count);
         self.executed += other.executed;
@@ -38,7 +39,7 @@ impl AddAssign for Sample {
     }
 }
 
-impl Sum for Sample {
+impl Sum for Measured {
     fn sum<I: Iterator<Item = Self>>(samples: I) -> Self {
         let mut total = Self::default();
         samples.for_each(|sample| total += sample);
@@ -59,7 +60,7 @@ pub enum Measure {
 
 impl Measure {
     /// How hot `sample` is.
-    pub fn of(self, sample: &Sample) -> f64 {
+    pub fn of(self, sample: &Measured) -> f64 {
         match self {
             Self::Time => sample.time_ns,
             Self::Instructions => sample.executed,
@@ -72,9 +73,9 @@ impl Measure {
 #[derive(Debug, Default)]
 pub struct Profile {
     /// By function, then by region.
-    pub samples: Vec<Vec<Sample>>,
+    pub samples: Vec<Vec<Measured>>,
     /// What a simulation charged to [`RegionId::OUTSIDE`] and [`RegionId::MAIN`].
-    pub unplaced: Vec<(RegionId, Sample)>,
+    pub unplaced: Vec<(RegionId, Measured)>,
     /// Whether any run was a counting one.
     pub has_counts: bool,
     /// Whether any run was a simulation.
@@ -90,10 +91,10 @@ impl Profile {
         let functions = binary.functions();
         let mut profile = Self {
             samples: (functions.iter())
-                .map(|function| vec![Sample::default(); function.regions().len()])
+                .map(|function| vec![Measured::default(); function.regions().len()])
                 .collect(),
             unplaced: [RegionId::OUTSIDE, RegionId::MAIN]
-                .map(|id| (id, Sample::default()))
+                .map(|id| (id, Measured::default()))
                 .into(),
             has_only_blocks: functions
                 .iter()
@@ -112,21 +113,23 @@ impl Profile {
                 }
             }
         }
-        profile.unplaced.retain(|(_, it)| *it != Sample::default());
+        profile
+            .unplaced
+            .retain(|(_, it)| *it != Measured::default());
         profile.warnings = locator.warnings;
         Ok(profile)
     }
 
-    fn read_rows(&mut self, file: &Path) -> Result<Vec<(RegionId, Sample)>> {
+    fn read_rows(&mut self, file: &Path) -> Result<Vec<(RegionId, Measured)>> {
         let name = file.display();
         let bytes = fs::read(file).with_context(|| format!("cannot read {name}"))?;
         ensure!(!bytes.is_empty(), "{name}: the file is empty");
         if counts::is_counts(&bytes) {
             self.has_counts = true;
             let counts = counts::read(&bytes).with_context(|| name.to_string())?;
-            let sample = |count| Sample {
+            let sample = |count| Measured {
                 count,
-                ..Sample::default()
+                ..Measured::default()
             };
             return Ok(counts.into_iter().map(|(id, n)| (id, sample(n))).collect());
         }
@@ -135,11 +138,11 @@ impl Profile {
             format!("{name} is no count profile, and does not read as Sniper's pimprofstats.out")
         })?;
         let rows = stats.regions.iter().map(|region| {
-            let sample = Sample {
+            let sample = Measured {
                 time_ns: region.time_ns(),
                 simulated: region.instructions(),
                 memory_accesses: region.memory_accesses(),
-                ..Sample::default()
+                ..Measured::default()
             };
             (region.id, sample)
         });
@@ -151,14 +154,14 @@ impl Profile {
         self.samples[function].iter().any(|it| it.count > 0)
     }
 
-    /// Fills in [`Sample::executed`] for the function with this index, whose code is `code`.
+    /// Fills in [`Measured::executed`] for the function with this index, whose code is `code`.
     pub fn weigh(&mut self, function: usize, code: &Code) {
         for (sample, length) in self.samples[function].iter_mut().zip(code.path_lengths()) {
             sample.executed = sample.count as f64 * length;
         }
     }
 
-    /// Whether [`Sample::executed`] means something.
+    /// Whether [`Measured::executed`] means something.
     pub fn has_instructions(&self) -> bool {
         self.has_counts && self.has_only_blocks
     }
@@ -175,12 +178,12 @@ impl Profile {
     }
 
     /// The sum over some regions of the function with this index.
-    pub fn sum(&self, function: usize, regions: &[usize]) -> Sample {
+    pub fn sum(&self, function: usize, regions: &[usize]) -> Measured {
         regions.iter().map(|&it| self.samples[function][it]).sum()
     }
 
     /// The sum over everything.
-    pub fn total(&self) -> Sample {
+    pub fn total(&self) -> Measured {
         let unplaced = self.unplaced.iter().map(|(_, sample)| sample);
         self.samples.iter().flatten().chain(unplaced).copied().sum()
     }

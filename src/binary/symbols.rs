@@ -11,7 +11,7 @@ use object::{
     SectionKind, SymbolKind,
 };
 
-use super::image::Image;
+use crate::format::elf::{ElfImage, defined_symbols};
 use crate::format::symbol::demangle;
 
 #[derive(Default)]
@@ -23,16 +23,16 @@ pub(super) struct Symbols<'a> {
     /// An object's relocations in code, by rising address.
     relocations: Vec<Relocation>,
     /// What those refer to.
-    referred: Vec<Name<'a>>,
+    referred: Vec<SymbolName<'a>>,
 }
 
 struct Placed<'a> {
     address: u64,
     size: u64,
-    name: Name<'a>,
+    name: SymbolName<'a>,
 }
 
-pub(super) struct Name<'a> {
+pub(super) struct SymbolName<'a> {
     pub mangled: Cow<'a, [u8]>,
     /// Says that this is the symbol's slot in a table, not the symbol.
     suffix: &'static str,
@@ -50,11 +50,11 @@ pub(super) struct Relocation {
 
 /// A symbol and an offset from it.
 pub(super) struct Reference<'s> {
-    pub name: &'s Name<'s>,
+    pub name: &'s SymbolName<'s>,
     pub offset: i64,
 }
 
-impl<'a> Name<'a> {
+impl<'a> SymbolName<'a> {
     fn new(mangled: impl Into<Cow<'a, [u8]>>, suffix: &'static str) -> Self {
         Self {
             mangled: mangled.into(),
@@ -77,17 +77,25 @@ impl fmt::Display for Reference<'_> {
 }
 
 impl<'a> Symbols<'a> {
-    pub fn read(image: &Image<'a>, functions: Vec<(u64, usize, String)>) -> object::Result<Self> {
+    /// `functions` gives the address, size and symbol of marked code, which outlast `strip`.
+    pub fn read(
+        image: &ElfImage<'a>,
+        functions: Vec<(u64, usize, String)>,
+    ) -> object::Result<Self> {
         let mut symbols = Self::default();
-        for symbol in image.elf.symbols().chain(image.elf.dynamic_symbols()) {
-            let is_placed = symbol.kind() == SymbolKind::Text
-                || (symbol.kind() == SymbolKind::Data && !image.is_object());
-            if let (true, Some(address)) = (is_placed, image.symbol_address(&symbol)) {
-                symbols.place(address, symbol.size(), Name::new(symbol.name_bytes()?, ""));
+        for symbol in defined_symbols(&image.elf) {
+            let is_placed = symbol.kind == SymbolKind::Text
+                || (symbol.kind == SymbolKind::Data && !image.is_object());
+            if is_placed && let Some(address) = image.address_in(symbol.section, symbol.address) {
+                symbols.place(address, symbol.size, SymbolName::new(symbol.name, ""));
             }
         }
         for (address, size, symbol) in functions {
-            symbols.place(address, size as u64, Name::new(symbol.into_bytes(), ""));
+            symbols.place(
+                address,
+                size as u64,
+                SymbolName::new(symbol.into_bytes(), ""),
+            );
         }
         if image.is_object() {
             symbols.add_relocations(image)?;
@@ -97,7 +105,7 @@ impl<'a> Symbols<'a> {
                 symbols.sections.push(Placed {
                     address: section.address(),
                     size: section.size(),
-                    name: Name::new(section.name_bytes()?, ""),
+                    name: SymbolName::new(section.name_bytes()?, ""),
                 });
             }
             symbols.sections.sort_by_key(|it| it.address);
@@ -108,7 +116,7 @@ impl<'a> Symbols<'a> {
         Ok(symbols)
     }
 
-    fn place(&mut self, address: u64, size: u64, name: Name<'a>) {
+    fn place(&mut self, address: u64, size: u64, name: SymbolName<'a>) {
         self.placed.push(Placed {
             address,
             size,
@@ -117,7 +125,7 @@ impl<'a> Symbols<'a> {
     }
 
     /// Names the slots of the global offset table, and the stubs that jump through them.
-    fn add_linkage_tables(&mut self, image: &Image<'a>) -> object::Result<()> {
+    fn add_linkage_tables(&mut self, image: &ElfImage<'a>) -> object::Result<()> {
         let elf = &image.elf;
         let (Some(table), Some(relocations)) =
             (elf.dynamic_symbol_table(), elf.dynamic_relocations())
@@ -129,7 +137,7 @@ impl<'a> Symbols<'a> {
             if let RelocationTarget::Symbol(index) = relocation.target() {
                 let name = table.symbol_by_index(index)?.name_bytes()?;
                 slots.insert(address, name);
-                self.place(address, 8, Name::new(name, "@GOTPCREL"));
+                self.place(address, 8, SymbolName::new(name, "@GOTPCREL"));
             }
         }
         for stubs in [".plt", ".plt.sec", ".plt.got"] {
@@ -140,7 +148,11 @@ impl<'a> Symbols<'a> {
                     if stub.is_jmp_near_indirect()
                         && let Some(&name) = slots.get(&stub.ip_rel_memory_address())
                     {
-                        self.place(landing.unwrap_or(stub.ip()), 1, Name::new(name, "@plt"));
+                        self.place(
+                            landing.unwrap_or(stub.ip()),
+                            1,
+                            SymbolName::new(name, "@plt"),
+                        );
                     }
                     landing = (stub.mnemonic() == Mnemonic::Endbr64).then_some(stub.ip());
                 }
@@ -149,7 +161,7 @@ impl<'a> Symbols<'a> {
         Ok(())
     }
 
-    fn add_relocations(&mut self, image: &Image<'a>) -> object::Result<()> {
+    fn add_relocations(&mut self, image: &ElfImage<'a>) -> object::Result<()> {
         let elf = &image.elf;
         let mut names = HashMap::new();
         for section in elf.sections().filter(|it| it.kind() == SectionKind::Text) {
@@ -166,7 +178,7 @@ impl<'a> Symbols<'a> {
                 };
                 let (suffix, is_relative) = notation(&relocation);
                 let name = *names.entry((index, suffix)).or_insert_with(|| {
-                    self.referred.push(Name::new(mangled, suffix));
+                    self.referred.push(SymbolName::new(mangled, suffix));
                     self.referred.len() - 1
                 });
                 let is_code = home.is_some_and(|home| home.kind() == SectionKind::Text);

@@ -11,8 +11,10 @@ use serde::ser::{SerializeMap, Serializer};
 use super::progress;
 use super::region_table::{RegionTable, Subject};
 use super::table::{Cell, Format, FormatOption, printable};
-use crate::binary::mca::{Batch, Estimate};
-use crate::binary::{Binary, Code, Contents, Function, Instruction, Listing, Role, Syntax};
+use crate::binary::mca::{Batch, Throughput};
+use crate::binary::{
+    Binary, BinaryFunction, Code, Contents, Listing, MachineInstruction, Role, Syntax,
+};
 
 /// The width of an instruction's text, before the comment with its line.
 const BLANKS: &str = "                                            ";
@@ -45,10 +47,10 @@ pub struct Args {
 
 /// What is shown of one region, or of the code of a function that is in none.
 struct Block<'b, 'c> {
-    function: &'b Function<'b>,
+    function: &'b BinaryFunction<'b>,
     code: &'c Code,
     region: Option<usize>,
-    instructions: Vec<&'c Instruction>,
+    instructions: Vec<&'c MachineInstruction>,
     markers: usize,
 }
 
@@ -56,7 +58,7 @@ struct Block<'b, 'c> {
 struct Selection<'b> {
     args: &'b Args,
     binary: &'b Binary<'b>,
-    functions: Vec<&'b Function<'b>>,
+    functions: Vec<&'b BinaryFunction<'b>>,
     region: Option<usize>,
 }
 
@@ -89,7 +91,7 @@ impl Args {
         match self.format.format {
             Format::Text => selection.print_listing(&estimates)?,
             Format::Json => selection.print_json(&estimates)?,
-            Format::Csv => selection.print_csv(&estimates)?,
+            format => selection.print_table(&estimates, format)?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -131,7 +133,7 @@ impl<'b> Selection<'b> {
     }
 
     /// One for each block, in the order in which they are visited.
-    fn estimates(&self) -> Result<Vec<Option<Estimate>>> {
+    fn estimates(&self) -> Result<Vec<Option<Throughput>>> {
         let mut batch = Batch::default();
         self.for_each_block(true, |block| {
             batch.push(&block.instructions);
@@ -141,7 +143,7 @@ impl<'b> Selection<'b> {
         batch.run(&self.args.mcpu)
     }
 
-    fn print_listing(&self, estimates: &[Option<Estimate>]) -> io::Result<()> {
+    fn print_listing(&self, estimates: &[Option<Throughput>]) -> io::Result<()> {
         let binary = self.binary;
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         let mut listing = Listing::new(binary, self.args.syntax);
@@ -178,7 +180,7 @@ impl<'b> Selection<'b> {
     }
 
     /// A row of lists for each block. Streaming them takes half the time of building a table.
-    fn print_json(&self, estimates: &[Option<Estimate>]) -> io::Result<()> {
+    fn print_json(&self, estimates: &[Option<Throughput>]) -> io::Result<()> {
         let binary = self.binary;
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         let mut listing = Listing::new(binary, self.args.syntax);
@@ -215,11 +217,11 @@ impl<'b> Selection<'b> {
     }
 
     /// A row for each instruction.
-    fn print_csv(&self, estimates: &[Option<Estimate>]) -> io::Result<()> {
+    fn print_table(&self, estimates: &[Option<Throughput>], format: Format) -> io::Result<()> {
         let binary = self.binary;
         let mca = ["cycles", "ipc"].into_iter().filter(|_| self.args.mca);
         let columns = ["address", "instruction", "marker"].into_iter().chain(mca);
-        let mut table = RegionTable::new(Format::Csv, columns);
+        let mut table = RegionTable::new(format, columns);
         let mut listing = Listing::new(binary, self.args.syntax);
         let mut estimates = estimates.iter();
         self.for_each_block(true, |block| {
@@ -249,7 +251,7 @@ impl<'b> Selection<'b> {
 fn write_heading(
     out: &mut impl Write,
     block: &Block,
-    estimate: Option<Estimate>,
+    estimate: Option<Throughput>,
 ) -> io::Result<()> {
     match block.region.map(|index| &block.function.regions()[index]) {
         None => write!(out, "no region:")?,
@@ -264,7 +266,7 @@ fn write_heading(
         }
     }
     match estimate {
-        Some(Estimate { cycles, ipc }) => writeln!(out, "  ({cycles:.2} cycles, IPC {ipc:.2})"),
+        Some(Throughput { cycles, ipc }) => writeln!(out, "  ({cycles:.2} cycles, IPC {ipc:.2})"),
         None => writeln!(out),
     }
 }

@@ -10,7 +10,7 @@ use indicatif::ProgressIterator;
 use super::progress;
 use super::region_table::{RegionTable, Subject};
 use super::table::{Cell, Format, FormatOption, printable};
-use crate::binary::{Binary, Contents, Function, Instruction};
+use crate::binary::{Binary, BinaryFunction, Contents, MachineInstruction};
 use crate::format::symbol::demangle;
 
 const COLUMNS: [&str; 6] = [
@@ -91,7 +91,7 @@ impl Args {
     }
 }
 
-fn ranges(binary: &Binary, instructions: &[&Instruction]) -> Cell<'static> {
+fn ranges(binary: &Binary, instructions: &[&MachineInstruction]) -> Cell<'static> {
     let runs = instructions.chunk_by(|first, second| second.follows(first));
     let ranges = runs.map(|run| {
         let start = binary.address(run[0]);
@@ -101,7 +101,7 @@ fn ranges(binary: &Binary, instructions: &[&Instruction]) -> Cell<'static> {
     Cell::List(ranges.collect())
 }
 
-fn print_settings(functions: &[&Function]) -> io::Result<()> {
+fn print_settings(functions: &[&BinaryFunction]) -> io::Result<()> {
     let mut distinct: Vec<_> = functions.iter().map(|it| it.settings()).collect();
     distinct.sort_unstable();
     distinct.dedup();

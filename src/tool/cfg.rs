@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use super::output_file::OutputFile;
 use super::progress;
 use super::table::printable;
-use crate::binary::{Binary, Contents, Function, Listing, Role, ScopeKind, Syntax};
+use crate::binary::{Binary, BinaryFunction, Contents, Listing, Role, ScopeKind, Syntax};
 use crate::format::symbol::demangle;
 use crate::graph::DominatorTree;
 use crate::toolchain::process::Child;
@@ -109,7 +109,7 @@ impl Args {
 }
 
 /// The lines of each region's box.
-fn labels(binary: &Binary, function: &Function, asm: Option<Syntax>) -> Vec<Vec<String>> {
+fn labels(binary: &Binary, function: &BinaryFunction, asm: Option<Syntax>) -> Vec<Vec<String>> {
     let code = binary.code(function);
     let mut listing = asm.map(|syntax| Listing::new(binary, syntax));
     let groups = code.by_region().into_iter().zip(function.regions());
@@ -147,7 +147,7 @@ impl Dot {
         writeln!(self.nodes, "  {name} [label={}{style}];", lines.join(" + "))
     }
 
-    fn flow(&mut self, function: &Function, labels: &[Vec<String>]) -> fmt::Result {
+    fn flow(&mut self, function: &BinaryFunction, labels: &[Vec<String>]) -> fmt::Result {
         let regions = function.regions();
         let loops = function.scopes(ScopeKind::Loop);
         let mut by_nest: Vec<(Vec<usize>, usize)> = (0..regions.len())
@@ -196,7 +196,12 @@ impl Dot {
         Ok(())
     }
 
-    fn tree(&mut self, function: &Function, labels: &[Vec<String>], kind: Kind) -> fmt::Result {
+    fn tree(
+        &mut self,
+        function: &BinaryFunction,
+        labels: &[Vec<String>],
+        kind: Kind,
+    ) -> fmt::Result {
         let tree = match kind {
             Kind::PostDominators => DominatorTree::post_dominators(&function.graph()),
             _ => DominatorTree::dominators(&function.graph(), 0),
@@ -210,10 +215,10 @@ impl Dot {
         Ok(())
     }
 
-    fn calls(&mut self, binary: &Binary, root: Option<&Function>) -> fmt::Result {
+    fn calls(&mut self, binary: &Binary, root: Option<&BinaryFunction>) -> fmt::Result {
         self.is_sideways = true;
         self.title = root.map_or("calls".into(), |it| format!("calls from {}", it.name));
-        let mut by_symbol: HashMap<&str, Vec<&Function>> = HashMap::new();
+        let mut by_symbol: HashMap<&str, Vec<&BinaryFunction>> = HashMap::new();
         for function in binary.functions() {
             by_symbol
                 .entry(function.symbol())

@@ -4,6 +4,7 @@ mod asm;
 mod blocks;
 mod cfg;
 mod doctor;
+mod escape;
 mod init;
 mod installation;
 mod opt;

@@ -11,7 +11,7 @@ use super::progress;
 use super::region_table::{RegionTable, Subject};
 use super::table::{Cell, Format, FormatOption, Table};
 use crate::binary::prediction::{loop_entries, predict};
-use crate::binary::profile::{Profile, Sample};
+use crate::binary::profile::{Measured, Profile};
 use crate::binary::{Binary, Contents, ScopeKind};
 
 const TEXT_ROWS: usize = 10;
@@ -63,7 +63,7 @@ struct Row<'a> {
     /// Of the first region alone: a function's calls, or a loop's iterations.
     count: u64,
     entries: Option<u64>,
-    sum: Sample,
+    sum: Measured,
 }
 
 /// A name, whether the files tell the value, and the value.
@@ -191,7 +191,7 @@ fn rows<'a>(binary: &'a Binary, profile: &Profile, kind: ScopeKind) -> Vec<Row<'
             sum,
         }));
     }
-    rows.retain(|row| row.sum != Sample::default());
+    rows.retain(|row| row.sum != Measured::default());
     rows
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::table::{Cell, Format, Table};
-use crate::binary::{Function, Scope, ScopeKind, Source};
+use crate::binary::{BinaryFunction, Scope, ScopeKind, Source};
 use crate::format::ids::RegionId;
 
 /// What a row is about.
@@ -17,7 +17,7 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     /// The region with this index, or the function's code outside all regions.
-    pub fn region(function: &'a Function, region: Option<usize>) -> Self {
+    pub fn region(function: &'a BinaryFunction, region: Option<usize>) -> Self {
         Self {
             function_id: function.id.0,
             block_id: region.map(|region| function.region_id(region).block),
@@ -26,7 +26,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    pub fn scope(function: &'a Function, kind: ScopeKind, scope: &Scope) -> Self {
+    pub fn scope(function: &'a BinaryFunction, kind: ScopeKind, scope: &Scope) -> Self {
         Self {
             source: function.scope_source(kind, scope),
             ..Self::region(function, Some(scope.head))
@@ -58,7 +58,7 @@ pub struct RegionTable<'a> {
 impl<'a> RegionTable<'a> {
     pub fn new(format: Format, columns: impl IntoIterator<Item = &'a str>) -> Self {
         let last: &[&str] = match format {
-            Format::Text => &["source", "function"],
+            Format::Text | Format::Markdown | Format::Latex => &["source", "function"],
             Format::Json | Format::Csv => &["file", "line", "function"],
         };
         let columns = (["function_id", "block_id"].into_iter())
@@ -77,7 +77,9 @@ impl<'a> RegionTable<'a> {
             subject.block_id.into(),
         ];
         let place = match self.format {
-            Format::Text => [Some(source.map(Cell::text).into()), None],
+            Format::Text | Format::Markdown | Format::Latex => {
+                [Some(source.map(Cell::text).into()), None]
+            }
             Format::Json | Format::Csv => [
                 Some(source.map(|it| it.file).into()),
                 Some(source.map(|it| it.line).into()),

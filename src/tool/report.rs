@@ -23,7 +23,7 @@ use super::progress;
 use super::region_table::Subject;
 use crate::binary::prediction::{Prediction, predict};
 use crate::binary::profile::{Locator, Measure, Profile};
-use crate::binary::{Binary, Contents, Function, Listing, ScopeKind, Source, Syntax};
+use crate::binary::{Binary, BinaryFunction, Contents, Listing, ScopeKind, Source, Syntax};
 use crate::format::decisions::{Decisions, Side};
 use detail::Detail;
 use sources::Sources;
@@ -245,7 +245,7 @@ impl Args {
 }
 
 impl<'a> Tables<'a> {
-    fn add(&mut self, function: &'a Function, facts: &[Facts]) {
+    fn add(&mut self, function: &'a BinaryFunction, facts: &[Facts]) {
         let number = self.names.len();
         self.names.push(&function.name);
         self.ids.push(function.id.to_string());

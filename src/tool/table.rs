@@ -1,4 +1,4 @@
-//! The table that every command prints, as aligned text, JSON or CSV.
+//! The table that every command prints, as aligned text, JSON, CSV, Markdown or LaTeX.
 
 use std::borrow::Cow;
 use std::fmt::{self, Write as _};
@@ -6,6 +6,9 @@ use std::io::{self, BufWriter, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use unicode_width::UnicodeWidthStr;
+
+use super::escape;
+pub use super::escape::printable;
 
 /// A longer cell sticks out, so that one huge C++ name does not pad every row.
 const MAX_PADDED_WIDTH: usize = 80;
@@ -20,13 +23,43 @@ pub enum Format {
     Json,
     /// Comma-separated values under a heading
     Csv,
+    /// A table in GitHub's Markdown
+    #[value(alias = "md")]
+    Markdown,
+    /// A tabular environment that needs no package
+    #[value(alias = "tex")]
+    Latex,
+}
+
+impl Format {
+    /// Whether people read it. Numbers are then rounded, and several tables may follow each other.
+    pub fn is_for_people(self) -> bool {
+        !matches!(self, Self::Json | Self::Csv)
+    }
+
+    /// Writes the title of the table that follows. Line breaks at its start set it apart from the
+    /// table before. JSON and CSV have no titles.
+    pub fn write_title(self, mut out: impl Write, title: &str) -> io::Result<()> {
+        let text = title.trim_start_matches('\n');
+        let (gap, text) = (&title[..title.len() - text.len()], printable(text));
+        match self {
+            Self::Text => writeln!(out, "{gap}{text}"),
+            Self::Markdown => writeln!(out, "{gap}### {}\n", escape::markdown(&text)),
+            Self::Latex => writeln!(
+                out,
+                "{gap}\\paragraph{{{}}}\\mbox{{}}\n",
+                escape::latex(&text)
+            ),
+            Self::Json | Self::Csv => Ok(()),
+        }
+    }
 }
 
 /// The `--format` option, for `#[command(flatten)]`.
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct FormatOption {
     /// How to print the table
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: Format,
 }
 
@@ -83,7 +116,7 @@ impl Cell<'_> {
     }
 
     fn append_to(&self, out: &mut String, format: Format) {
-        let aligned = format == Format::Text;
+        let aligned = format.is_for_people();
         // Writing to a String cannot fail.
         let _ = match self {
             Self::Text(text) if aligned => out.write_str(&printable(text)),
@@ -115,24 +148,6 @@ impl Serialize for Cell<'_> {
             Self::Absent => serializer.serialize_none(),
         }
     }
-}
-
-/// `text` with escapes in place of the characters that would steer a terminal.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
-        return text.into();
-    }
-    let mut safe = String::new();
-    for c in text.chars() {
-        if steers(c) {
-            safe.extend(c.escape_default());
-        } else {
-            safe.push(c);
-        }
-    }
-    safe.into()
 }
 
 /// Rows under named columns.
@@ -169,6 +184,8 @@ impl<'a> Table<'a> {
         let mut out = BufWriter::with_capacity(1 << 16, out);
         match format {
             Format::Text => self.write_text(&mut out)?,
+            Format::Markdown => self.write_markdown(&mut out)?,
+            Format::Latex => self.write_latex(&mut out)?,
             Format::Json => self.write_json(&mut out)?,
             Format::Csv => self
                 .write_csv(&mut out)
@@ -220,6 +237,46 @@ impl<'a> Table<'a> {
             writeln!(out, "{}", line.trim_ascii_end())?;
         }
         Ok(())
+    }
+
+    fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut lines = self.escaped_rows(escape::markdown, " | ");
+        let rule = self.alignments("--:|", "---|");
+        writeln!(out, "| {} |\n|{rule}", lines.next().unwrap_or_default())?;
+        lines.try_for_each(|line| writeln!(out, "| {line} |"))
+    }
+
+    fn write_latex(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut lines = self.escaped_rows(escape::latex, " & ");
+        writeln!(out, "\\begin{{tabular}}{{{}}}", self.alignments("r", "l"))?;
+        let heading = lines.next().unwrap_or_default();
+        writeln!(out, "\\hline\n{heading} \\\\\n\\hline")?;
+        lines.try_for_each(|line| writeln!(out, "{line} \\\\"))?;
+        writeln!(out, "\\hline\n\\end{{tabular}}")
+    }
+
+    /// The heading and then each row, with `separator` between the cells.
+    fn escaped_rows(
+        &self,
+        escape: fn(&str) -> String,
+        separator: &str,
+    ) -> impl Iterator<Item = String> {
+        let heading = Vec::from_iter(self.columns.iter().map(|name| escape(&printable(name))));
+        let show = move |cell: &Cell| {
+            let mut shown = String::new();
+            cell.append_to(&mut shown, Format::Text);
+            escape(&shown)
+        };
+        let rows = self.rows().map(move |row| row.iter().map(show).collect());
+        (std::iter::once(heading).chain(rows)).map(move |cells| cells.join(separator))
+    }
+
+    /// For each column, `right` if it holds numbers and `left` if not.
+    fn alignments(&self, right: &str, left: &str) -> String {
+        let has_numbers = |column: usize| self.rows().any(|row| row[column].is_number());
+        (0..self.columns.len())
+            .map(|column| if has_numbers(column) { right } else { left })
+            .collect()
     }
 
     fn write_json(&self, out: &mut impl Write) -> io::Result<()> {

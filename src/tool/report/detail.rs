@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::sources::{Excerpt, Sources};
 use super::{Facts, Heat};
-use crate::binary::{Binary, Code, Function, Listing, Role};
+use crate::binary::{Binary, BinaryFunction, Code, Listing, Role};
 use crate::format::decisions::Side;
 use crate::tool::table::printable;
 
@@ -40,7 +40,7 @@ type Line = (u64, usize, u32);
 impl<'a> Detail<'a> {
     pub fn new(
         binary: &'a Binary,
-        function: &'a Function,
+        function: &'a BinaryFunction,
         code: &Code,
         facts: &[Facts],
         listing: &mut Listing,

@@ -1,5 +1,5 @@
 //! One ELF file. An object's sections all start at 0, so they are laid out as a linker would, and
-//! the rest of this module sees one address space.
+//! its readers see one address space.
 
 use std::borrow::Cow;
 
@@ -7,34 +7,32 @@ use anyhow::{Context, Result, ensure};
 use object::read::elf::{ElfFile64, ElfSection64, ElfSymbol64};
 use object::{
     Architecture, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationKind,
-    RelocationTarget, SectionKind,
+    RelocationTarget, SectionIndex, SectionKind,
 };
 
-use super::lines::Lines;
-use super::symbols::Symbols;
-
-pub(super) const DAMAGED: &str = "the ELF file is damaged or truncated";
+const DAMAGED: &str = "the ELF file is damaged or truncated";
 
 /// Line tables use address 0 for dropped code.
 const FIRST_ADDRESS: u64 = 0x1000;
 /// Debug information packs far less tightly than this.
 const MAX_COMPRESSION: u64 = 1000;
 
-pub(super) type Section<'a, 'file> = ElfSection64<'a, 'file, LittleEndian>;
+type Section<'a, 'file> = ElfSection64<'a, 'file, LittleEndian>;
 
-pub(super) struct Image<'a> {
+/// An ELF file for x86-64, or a member of an archive.
+pub struct ElfImage<'a> {
+    /// Its name in the archive.
     pub member: Option<String>,
+    /// The parsed file.
     pub elf: ElfFile64<'a, LittleEndian>,
-    pub symbols: Symbols<'a>,
-    pub lines: Lines,
     /// By section index.
     addresses: Vec<u64>,
     /// The executable sections, by rising address.
     text: Vec<(u64, &'a [u8])>,
 }
 
-impl<'a> Image<'a> {
-    pub fn parse(member: Option<String>, bytes: &'a [u8]) -> Result<Self> {
+impl<'a> ElfImage<'a> {
+    pub(super) fn parse(member: Option<String>, bytes: &'a [u8]) -> Result<Self> {
         const FOREIGN: &str = "it is for another machine than x86-64";
         const LITTLE_ENDIAN_64_BIT: &[u8] = &[2, 1];
         let class = bytes.get(4..6).context(DAMAGED)?;
@@ -67,23 +65,17 @@ impl<'a> Image<'a> {
         Ok(Self {
             member,
             elf,
-            symbols: Symbols::default(),
-            lines: Lines::default(),
             addresses,
             text,
         })
     }
 
-    /// `functions` gives the address, size and symbol of marked code, which outlast `strip`.
-    pub fn read_symbols(&mut self, functions: Vec<(u64, usize, String)>) -> Result<()> {
-        self.symbols = Symbols::read(self, functions).context(DAMAGED)?;
-        Ok(())
-    }
-
+    /// Whether it has yet to be linked.
     pub fn is_object(&self) -> bool {
         self.elf.kind() == ObjectKind::Relocatable
     }
 
+    /// An object may have many sections of one name.
     pub fn sections_named(&self, name: &str) -> impl Iterator<Item = Section<'a, '_>> {
         (self.elf.sections()).filter(move |section| section.name_bytes() == Ok(name.as_bytes()))
     }
@@ -93,10 +85,16 @@ impl<'a> Image<'a> {
         self.addresses[section.index().0]
     }
 
+    /// The address of `symbol`, if this image defines it.
     pub fn symbol_address(&self, symbol: &ElfSymbol64<LittleEndian>) -> Option<u64> {
-        let base = *self.addresses.get(symbol.section_index()?.0)?;
+        self.address_in(symbol.section_index()?, symbol.address())
+    }
+
+    /// The address of a symbol of `section` that has this value.
+    pub fn address_in(&self, section: SectionIndex, value: u64) -> Option<u64> {
+        let base = *self.addresses.get(section.0)?;
         let base = if self.is_object() { base } else { 0 };
-        Some(base.wrapping_add(symbol.address()))
+        Some(base.wrapping_add(value))
     }
 
     /// The bytes of `section`, unpacked and relocated.
@@ -138,6 +136,7 @@ impl<'a> Image<'a> {
             .get(..length as usize)
     }
 
+    /// `address` as objdump shows it: in an object, the offset in its section.
     pub fn shown_address(&self, address: u64) -> u64 {
         let section = self.is_object().then(|| self.text_at(address)).flatten();
         section.map_or(address, |(start, _)| address - start)

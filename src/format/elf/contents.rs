@@ -17,7 +17,7 @@ const THIN_ARCHIVE: &[u8] = b"!<thin>\n";
 
 const DAMAGED_ARCHIVE: &str = "the archive is damaged or truncated";
 
-/// The bytes that a [`Binary`](super::Binary) borrows.
+/// The bytes of a file, which its readers borrow.
 pub struct Contents {
     path: PathBuf,
     bytes: Mmap,
@@ -49,7 +49,8 @@ impl Contents {
         &self.bytes
     }
 
-    pub(super) fn path(&self) -> &Path {
+    /// Where the file is.
+    pub fn path(&self) -> &Path {
         &self.path
     }
 

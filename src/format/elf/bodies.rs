@@ -6,7 +6,7 @@ use gimli::{
     LittleEndian, Register, UnwindSection,
 };
 
-use super::image::Image;
+use super::image::ElfImage;
 use crate::format::frame_notes::{self, Note, Open};
 use crate::format::ids::{FunctionId, RegionId};
 
@@ -16,25 +16,30 @@ const NOTED: Register = Register(frame_notes::REGISTER as u16);
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The code of one unwind entry: a marked function, a copy of one, or a part of one.
-pub(super) struct Body<'a> {
+pub struct MarkedBody<'a> {
+    /// Whose code it is.
     pub function: FunctionId,
+    /// The index of the image that holds it.
     pub image: usize,
+    /// Where it starts.
     pub address: u64,
+    /// Its machine code.
     pub bytes: &'a [u8],
-    /// By rising address.
+    /// Its notes, by rising address.
     pub marks: Vec<(u64, Mark)>,
 }
 
 /// What a note means for the instructions around it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mark {
+pub enum Mark {
     /// The number of the function's innermost open region.
     Open(Option<u32>),
+    /// The instructions up to the next note are pimcc's.
     MarkerCode,
 }
 
 /// The marked code of `image`, whose index is `index`, by rising address.
-pub(super) fn bodies<'a>(image: &Image<'a>, index: usize) -> Result<Vec<Body<'a>>> {
+pub(super) fn read<'a>(image: &ElfImage<'a>, index: usize) -> Result<Vec<MarkedBody<'a>>> {
     let mut bodies = Vec::new();
     for section in image.sections_named(".eh_frame") {
         let bytes = image.content(&section)?;
@@ -54,7 +59,7 @@ pub(super) fn bodies<'a>(image: &Image<'a>, index: usize) -> Result<Vec<Body<'a>
             };
             let mut marks = Vec::new();
             if let Some(function) = read_notes(&entry, &table, &bases, &mut marks)? {
-                bodies.push(Body {
+                bodies.push(MarkedBody {
                     function,
                     image: index,
                     address,

@@ -1,0 +1,181 @@
+//! A marked file, and the way from its functions to their code.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::FxHashMap;
+
+use super::code::Code;
+use super::function::BinaryFunction;
+use super::instruction::MachineInstruction;
+use super::lines::Lines;
+use super::source::Source;
+use super::symbols::Symbols;
+use crate::format::elf::{Contents, ElfImage, MarkedCode};
+use crate::format::ids::{FunctionId, RegionId};
+
+/// How many candidates an ambiguous name lists.
+const MAX_LISTED: usize = 20;
+
+/// The marked functions of a file.
+pub struct Binary<'a> {
+    path: &'a Path,
+    pub(super) images: Vec<ElfImage<'a>>,
+    /// For each image.
+    pub(super) symbols: Vec<Symbols<'a>>,
+    /// For each image, once they have been read.
+    lines: Vec<Lines>,
+    functions: Vec<BinaryFunction<'a>>,
+    positions: FxHashMap<FunctionId, usize>,
+}
+
+/// A region of a [`Binary`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Position {
+    /// An index into [`Binary::functions`].
+    pub function: usize,
+    /// An index into [`BinaryFunction::regions`].
+    pub region: usize,
+}
+
+impl<'a> Binary<'a> {
+    /// Finds the marked functions. It is an error if there are none.
+    pub fn parse(contents: &'a Contents) -> Result<Self> {
+        let path = contents.path();
+        let (name, code) = (path.display(), MarkedCode::read(contents)?);
+        ensure!(
+            code.has_map,
+            "{name}: it is not marked: it has no block map, so build it with pimcc, and not with \
+             --pim-marker=none"
+        );
+        ensure!(
+            !code.functions.is_empty(),
+            "{name}: it has a block map but no marked code: the linker dropped every marked \
+             function, or the code or .eh_frame was removed, as in a file of debug information"
+        );
+        let mut starts = vec![Vec::new(); code.images.len()];
+        for function in &code.functions {
+            for body in &function.bodies {
+                let symbol = function.symbol().to_owned();
+                starts[body.image].push((body.address, body.bytes.len(), symbol));
+            }
+        }
+        let symbols = (code.images.iter().zip(starts))
+            .map(|(image, starts)| Symbols::read(image, starts))
+            .collect::<Result<_, _>>()
+            .with_context(|| format!("{name}: its symbols are damaged or truncated"))?;
+        Ok(Self {
+            path,
+            symbols,
+            lines: Vec::new(),
+            positions: (code.functions.iter().map(|it| it.id)).zip(0..).collect(),
+            functions: code
+                .functions
+                .into_iter()
+                .map(BinaryFunction::new)
+                .collect(),
+            images: code.images,
+        })
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        self.path
+    }
+
+    /// Every marked function that the file holds code for, in the order of that code.
+    pub fn functions(&self) -> &[BinaryFunction<'a>] {
+        &self.functions
+    }
+
+    /// Where the region with these ids is.
+    pub fn position(&self, id: RegionId) -> Option<Position> {
+        let function = *self.positions.get(&id.function)?;
+        let region = self.functions[function].region_index(id.block.try_into().ok()?)?;
+        Some(Position { function, region })
+    }
+
+    /// The functions that `query` names best: by id, else by whole name, else by the name without
+    /// its parameters, else by a fragment. It is an error if there are none.
+    pub fn matching(&self, query: &str) -> Result<Vec<&BinaryFunction<'a>>> {
+        let digits = query.strip_prefix("0x").unwrap_or(query);
+        let id = u64::from_str_radix(digits, 16).ok().map(FunctionId);
+        let id = id.or(query
+            .parse()
+            .ok()
+            .map(|id: i64| FunctionId(id.cast_unsigned())));
+        let lower_case = query.to_lowercase();
+        let tests: [&dyn Fn(&BinaryFunction) -> bool; 5] = [
+            &|function| Some(function.id) == id,
+            &|function| function.name == query || function.symbol() == query,
+            &|function| (function.name.strip_prefix(query)).is_some_and(|it| it.starts_with('(')),
+            &|function| function.name.contains(query),
+            &|function| function.name.to_lowercase().contains(&lower_case),
+        ];
+        let passing = |test: &dyn Fn(&BinaryFunction) -> bool| -> Vec<_> {
+            self.functions.iter().filter(|it| test(it)).collect()
+        };
+        let found = tests.into_iter().map(passing).find(|it| !it.is_empty());
+        found.with_context(|| {
+            format!(
+                "no marked function in {} matches {query:?}; it may have been inlined or left out",
+                self.path.display()
+            )
+        })
+    }
+
+    /// The one function that `query` [matches](Self::matching). If several do, the error lists them.
+    pub fn choose(&self, query: &str) -> Result<&BinaryFunction<'a>> {
+        let found = self.matching(query)?;
+        if let [function] = found[..] {
+            return Ok(function);
+        }
+        let mut list = String::new();
+        for function in found.iter().take(MAX_LISTED) {
+            write!(
+                list,
+                "\n  {}  {}",
+                function.id,
+                function.name.escape_debug()
+            )?;
+        }
+        if found.len() > MAX_LISTED {
+            write!(list, "\n  and {} more", found.len() - MAX_LISTED)?;
+        }
+        bail!(
+            "{} functions match {query:?}; give more of the name, or an id:{list}",
+            found.len()
+        )
+    }
+
+    /// Disassembles `function`, and gives each instruction its role and its region.
+    pub fn code(&self, function: &BinaryFunction) -> Code {
+        Code::new(&self.symbols, function)
+    }
+
+    /// The address of `instruction` as objdump shows it: in an object, the offset in its section.
+    pub fn address(&self, instruction: &MachineInstruction) -> u64 {
+        self.images[instruction.image].shown_address(instruction.decoded.ip())
+    }
+
+    /// The archive member that holds `instruction`.
+    pub fn member(&self, instruction: &MachineInstruction) -> Option<&str> {
+        self.images[instruction.image].member.as_deref()
+    }
+
+    /// Reads the line tables, for [`source`](Self::source).
+    pub fn read_lines(&mut self) -> Result<()> {
+        let lines: Result<_> = self.images.iter().map(Lines::read).collect();
+        let name = self.path.display();
+        self.lines = lines.with_context(|| format!("{name}: its debug information is damaged"))?;
+        Ok(())
+    }
+
+    /// The line that `instruction` came from, once the [line tables](Self::read_lines) are read.
+    pub fn source(&self, instruction: &MachineInstruction) -> Option<Source<'_>> {
+        self.lines
+            .get(instruction.image)?
+            .at(instruction.decoded.ip())
+    }
+}
