@@ -1,6 +1,9 @@
 //! Compiles the run-time support to assembly that pimcc can add to any module, and gives the
 //! compiler its second name, which cargo cannot: `+` may not occur in a crate's name.
 
+#[path = "src/tool/installation/links.rs"]
+mod links;
+
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -34,8 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     if let (Some(programs), Some(_)) =
         (out.ancestors().nth(3), option_env!("CARGO_PRIMARY_PACKAGE"))
     {
-        // It exists after the first build.
-        _ = std::os::unix::fs::symlink("pimcc", programs.join("pimcc++"));
+        links::create(programs)?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 # Builds a CMake project with pimcc: cmake --toolchain pimcc.cmake -B build
 # Settings are compiler flags: -DCMAKE_C_FLAGS=--pim-granularity=loop
 set(CMAKE_C_COMPILER "@PIMCC@")
-set(CMAKE_CXX_COMPILER "@PIMCC@++")
+set(CMAKE_CXX_COMPILER "@PIMCXX@")
 
 # CMake looks for these beside the compiler. It needs them for LTO and for C++20 modules.
 foreach(language C CXX)

@@ -9,7 +9,7 @@ mod halves;
 mod head_start;
 mod jobs;
 mod messages;
-mod options;
+pub(crate) mod options;
 mod output;
 pub(crate) mod plan;
 pub(crate) mod prescan;
@@ -59,9 +59,9 @@ impl Compiler {
     /// `clang++`. A call that generates no code becomes clang, and does not return.
     pub fn main(self) -> ExitCode {
         let mut args = std::env::args_os();
-        let is_cxx = args
-            .next()
-            .is_some_and(|name| name.as_bytes().ends_with(b"++"));
+        let is_cxx = args.next().is_some_and(|name| {
+            name.as_bytes().ends_with(b"++") || name.as_bytes().ends_with(b"cxx")
+        });
         let driver = if is_cxx { Tool::ClangCxx } else { Tool::Clang };
         (self.run(driver, args.collect()))
             .unwrap_or_else(|error| messages::own_error(&error).into())

@@ -24,12 +24,17 @@ impl Args {
         for tool in Tool::ALL {
             report.needed(tool.name(), llvm.version(tool))?;
         }
-        let (c, cxx) = (installation::compiler()?, installation::cxx_compiler());
+        let (c, cxx) = (
+            installation::program("pimcc")?,
+            installation::program("pimcxx"),
+        );
         report.needed("C", try_out(&c, "-xc", C_PROGRAM, "libc6-dev and gcc"))?;
         report.needed(
             "C++",
             cxx.and_then(|cxx| try_out(&cxx, "-xc++", CXX_PROGRAM, "g++")),
         )?;
+        let links = installation::create_links().map(|()| "pimcc++ and pimclang++ exist".into());
+        Report::line("links", links, "optional")?;
         let [openmp, runtimes] =
             ["libomp", "libclang-rt"].map(|name| format!("{name}-{LLVM_MAJOR}-dev"));
         Report::line(

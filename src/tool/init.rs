@@ -42,12 +42,18 @@ impl File {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (template, special) = self.file.template();
-        if template.contains("@PIMCC@++") {
-            installation::cxx_compiler()?;
+        // The files name no link, so a folder that cannot be written to is no obstacle.
+        _ = installation::create_links();
+        let mut text = template.replace("@LLVM_BIN@", &escaped(Llvm::find()?.bin(), special)?);
+        for name in ["pimcc", "pimcxx", "pimflang"] {
+            let placeholder = format!("@{}@", name.to_uppercase());
+            if text.contains(&placeholder) {
+                text = text.replace(
+                    &placeholder,
+                    &escaped(&installation::program(name)?, special)?,
+                );
+            }
         }
-        let text = template
-            .replace("@LLVM_BIN@", &escaped(Llvm::find()?.bin(), special)?)
-            .replace("@PIMCC@", &escaped(&installation::compiler()?, special)?);
         io::stdout().write_all(text.as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }

@@ -1,29 +1,35 @@
 //! Where pimcc's own programs are.
 
-use std::os::unix::fs::symlink;
+mod links;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-/// The compiler that was installed with this pimtool.
-pub fn compiler() -> Result<PathBuf> {
-    let compiler = std::env::current_exe()?.with_file_name("pimcc");
+/// The program of this name that was installed with this pimtool.
+pub fn program(name: &str) -> Result<PathBuf> {
+    let program = folder()?.join(name);
     ensure!(
-        compiler.is_file(),
-        "{} is missing: install pimcc and pimtool into one folder",
-        compiler.display()
+        program.is_file(),
+        "{} is missing: install all of pimcc's programs into one folder",
+        program.display()
     );
-    Ok(compiler)
+    Ok(program)
 }
 
-/// The C++ compiler, which is created if it is missing. `cargo install` cannot do that, since a
-/// program of cargo's may not have `+` in its name.
-pub fn cxx_compiler() -> Result<PathBuf> {
-    let link = compiler()?.with_file_name("pimcc++");
-    if !link.is_file() {
-        symlink("pimcc", &link).with_context(|| {
-            format!("run `ln -s pimcc {}` as its folder's owner", link.display())
-        })?;
-    }
-    Ok(link)
+/// Creates `pimcc++` and `pimclang++`, unless they are there.
+pub fn create_links() -> Result<()> {
+    let folder = folder()?;
+    links::create(&folder).with_context(|| {
+        format!(
+            "use pimcxx, or run this as the owner of {}",
+            folder.display()
+        )
+    })
+}
+
+fn folder() -> Result<PathBuf> {
+    let mut path = std::env::current_exe().context("cannot tell where pimtool is")?;
+    path.pop();
+    Ok(path)
 }

@@ -7,6 +7,7 @@ mod doctor;
 mod escape;
 mod init;
 mod installation;
+mod manuals;
 mod opt;
 pub mod output_file;
 mod placement;
@@ -23,6 +24,8 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+
+use crate::driver::options::Options;
 
 /// Inspects programs built with pimcc, their profiles and their IR.
 #[derive(Parser)]
@@ -50,6 +53,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages of pimcc and pimtool
+    Manuals(manuals::Args),
 }
 
 impl Command {
@@ -66,6 +71,7 @@ impl Command {
             Self::Init(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Completions { shell } => print_completions(shell),
+            Self::Manuals(args) => args.run([Self::command(), Options::command()]),
         }
     }
 }

@@ -3,8 +3,8 @@
 mod support;
 
 mod compile;
-mod completions;
 mod inspect;
+mod installation;
 mod link;
 mod marking;
 mod passes;
