@@ -4,6 +4,7 @@ pub mod block_map;
 pub mod counts;
 pub mod decisions;
 pub mod elf;
+pub mod estimate;
 pub mod frame_notes;
 pub mod ids;
 pub(crate) mod mapped_file;

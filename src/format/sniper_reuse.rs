@@ -3,11 +3,13 @@
 //! Regions are named by the BBLIDs of the same run's `pimprofstats.out`.
 
 use std::collections::HashSet;
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::text_file::{self, quoted, whole_number, words};
+use super::sniper_stats::Origin;
+use super::text_file::{self, RULE, quoted, whole_number, words};
 
 /// The records of all threads, in the file's order.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -109,6 +111,32 @@ impl Reuse {
         Ok(reuse)
     }
 
+    /// Writes a file in which each of `threads` has its own sections.
+    pub fn write(threads: &[Self], origin: Origin, out: &mut impl Write) -> io::Result<()> {
+        origin.write_title(out)?;
+        for (number, thread) in threads.iter().enumerate() {
+            writeln!(out, "{RULE}\nReuseSegment - Thread {number}")?;
+            for segment in &thread.segments {
+                write!(out, "head = {}, count = {} | ", segment.head, segment.count)?;
+                for member in &segment.members {
+                    write!(out, "{member} ")?;
+                }
+                writeln!(out)?;
+            }
+        }
+        for (number, thread) in threads.iter().enumerate() {
+            writeln!(out, "{RULE}\nBBLSwitchCount - Thread {number}")?;
+            for row in thread.switches.chunk_by(|a, b| a.from == b.from) {
+                write!(out, "from = {} | ", row[0].from)?;
+                for switch in row {
+                    write!(out, "{}:{} ", switch.to, switch.count)?;
+                }
+                writeln!(out)?;
+            }
+        }
+        Ok(())
+    }
+
     fn add_segment(
         &mut self,
         line: usize,
@@ -163,4 +191,20 @@ fn section_named(name: &str) -> Option<Section> {
     ]
     .into_iter()
     .find_map(|(known, section)| name.eq_ignore_ascii_case(known).then_some(section))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_written_as_the_simulator_writes_it() {
+        let simulated = format!(
+            "{RULE}\nReuseSegment - Thread 0\nhead = 4, count = 12 | 5 4 \n\
+             {RULE}\nBBLSwitchCount - Thread 0\nfrom = 1 | 0:1 5:7 \nfrom = 5 | 1:7 \n"
+        );
+        let (threads, mut written) = ([Reuse::parse(&simulated).unwrap()], Vec::new());
+        Reuse::write(&threads, Origin::Simulation, &mut written).unwrap();
+        assert_eq!(String::from_utf8(written).unwrap(), simulated);
+    }
 }

@@ -1,12 +1,13 @@
 //! `pimprofstats.out`: each thread's time, instructions and DRAM accesses in each region.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::ids::RegionId;
-use super::text_file::{self, quoted, whole_number, words};
+use super::text_file::{self, RULE, quoted, whole_number, words};
 
 const HEADING: [&str; 7] = [
     "BBLID",
@@ -18,14 +19,54 @@ const HEADING: [&str; 7] = [
     "Hash(lo)",
 ];
 
+/// The title of a file that no simulator wrote. Readers that do not know it skip it as a comment.
+const ESTIMATE_TITLE: &str = "# estimated by pimtool";
+const PARTIAL: &str = "from part of a run";
+
 /// Thirty years. The limit keeps every sum of times finite.
 const MAX_TIME_NS: f64 = 1e18;
 
-/// One simulated run.
+/// One simulated or estimated run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stats {
     /// The regions that ran, in the order of their BBLIDs.
     pub regions: Vec<RegionStats>,
+    /// What produced the numbers.
+    pub origin: Origin,
+}
+
+/// What produced a file's numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    /// A simulator.
+    #[default]
+    Simulation,
+    /// `pimtool estimate`.
+    Estimate,
+    /// `pimtool estimate`, on a program that crashed or was interrupted.
+    PartialEstimate,
+}
+
+impl Origin {
+    fn of(text: &str) -> Self {
+        let mut titles = text.split(['\n', '\r']).take(20).map(|line| {
+            let words: Vec<_> = words(line).collect();
+            words.join(" ").to_lowercase()
+        });
+        match titles.find(|title| title.starts_with(ESTIMATE_TITLE)) {
+            Some(title) if title.contains(PARTIAL) => Self::PartialEstimate,
+            Some(_) => Self::Estimate,
+            None => Self::Simulation,
+        }
+    }
+
+    pub(super) fn write_title(self, out: &mut impl Write) -> io::Result<()> {
+        match self {
+            Self::Simulation => Ok(()),
+            Self::Estimate => writeln!(out, "{ESTIMATE_TITLE}"),
+            Self::PartialEstimate => writeln!(out, "{ESTIMATE_TITLE} {PARTIAL}"),
+        }
+    }
 }
 
 /// What all threads did in one region.
@@ -105,7 +146,45 @@ impl Stats {
         reader.regions.sort_by_key(|region| region.bblid);
         Ok(Self {
             regions: reader.regions,
+            origin: Origin::of(text),
         })
+    }
+
+    /// Whether `pimtool estimate` wrote the file, and not a simulator.
+    pub fn is_estimate(&self) -> bool {
+        self.origin != Origin::Simulation
+    }
+
+    /// Writes the file as the simulator lays it out.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut threads: BTreeMap<u64, Vec<_>> = BTreeMap::new();
+        for region in &self.regions {
+            for sample in &region.samples {
+                let rows = threads.entry(sample.thread).or_default();
+                rows.push((region, sample));
+            }
+        }
+        self.origin.write_title(out)?;
+        for (thread, rows) in threads {
+            writeln!(out, "{RULE}\nThread {thread}")?;
+            writeln!(
+                out,
+                "  BBLID       Time(ns)    Instruction  Memory Access          Hash(hi)          Hash(lo)"
+            )?;
+            for (region, sample) in rows {
+                writeln!(
+                    out,
+                    "{:7} {:14.3} {:14} {:14}  {}  {:016x}",
+                    region.bblid,
+                    sample.time_ns,
+                    sample.instructions,
+                    sample.memory_accesses,
+                    region.id.function,
+                    region.id.block
+                )?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -228,4 +307,35 @@ fn hex_id(word: &str) -> Result<u64> {
             quoted(word)
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIMULATED: &str = "Thread 0\n0 1.5 2 3 0000000000000000 0000000000000000\n\
+        1 2e6 5 6 9a2f997801708705 000000000000001f\nThread 4\n1 7 8 9 9a2f997801708705 000000000000001f";
+
+    #[test]
+    fn what_is_written_reads_back_with_its_origin() {
+        let mut stats = Stats::parse(SIMULATED).unwrap();
+        assert!(!stats.is_estimate());
+        for origin in [
+            Origin::Simulation,
+            Origin::Estimate,
+            Origin::PartialEstimate,
+        ] {
+            stats.origin = origin;
+            let mut bytes = Vec::new();
+            stats.write(&mut bytes).unwrap();
+            let text = String::from_utf8(bytes).unwrap();
+            for saved in [text.clone(), text.replace(' ', ",").to_uppercase()] {
+                let read = Stats::parse(&saved).unwrap();
+                assert_eq!(read.origin, origin);
+                for (old, new) in stats.regions.iter().zip(&read.regions) {
+                    assert_eq!((old.id, &old.samples), (new.id, &new.samples));
+                }
+            }
+        }
+    }
 }
