@@ -89,11 +89,12 @@ pub struct Check<'a> {
 }
 
 impl Check<'_> {
-    pub fn new_thread(&mut self, open: Vec<Event>) -> ThreadStack {
+    /// A forked child is a new thread too: the simulator gives it an empty stack.
+    pub fn new_thread(&mut self) -> ThreadStack {
         self.report.threads += 1;
         ThreadStack {
             number: self.report.threads - 1,
-            open,
+            open: Vec::new(),
         }
     }
 

@@ -127,7 +127,7 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     fn start(&mut self) -> Result<()> {
         let root = self.root;
-        self.add_thread(root, Vec::new(), Rc::default())?;
+        self.add_thread(root, Rc::default())?;
         self.stops.next_of(root)?;
         root.set_options()?;
         self.begin_program(root)?;
@@ -285,11 +285,6 @@ impl Supervisor<'_> {
             _ => 0,
         };
         let parent = thread_of(&mut self.threads, tid)?;
-        let open = if flags & libc::CLONE_THREAD == 0 {
-            parent.stack.open.clone()
-        } else {
-            Vec::new()
-        };
         let space = if flags & libc::CLONE_VM == 0 {
             Rc::new((*parent.space).clone())
         } else {
@@ -298,7 +293,7 @@ impl Supervisor<'_> {
         if let Some(stop) = self.unannounced.remove(&child) {
             self.stops.postpone(child, stop);
         }
-        self.add_thread(child, open, space)
+        self.add_thread(child, space)
     }
 
     fn on_exec(&mut self, tid: Tid) -> Result<()> {
@@ -326,12 +321,7 @@ impl Supervisor<'_> {
         Ok(thread.attach_buffer(tid)?)
     }
 
-    fn add_thread(
-        &mut self,
-        tid: Tid,
-        open: Vec<Event>,
-        space: Rc<RefCell<AddressSpace>>,
-    ) -> Result<()> {
+    fn add_thread(&mut self, tid: Tid, space: Rc<RefCell<AddressSpace>>) -> Result<()> {
         let buffer = self
             .buffers
             .take()
@@ -339,7 +329,7 @@ impl Supervisor<'_> {
         self.threads.insert(
             tid,
             Thread {
-                stack: self.check.new_thread(open),
+                stack: self.check.new_thread(),
                 buffer,
                 space,
                 started: false,

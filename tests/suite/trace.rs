@@ -85,6 +85,7 @@ fn each_fault_fails_the_check_and_is_named() {
                 "on top: 1024 (000000000000000a, 3) in demo::opens(int)",
             ),
             ("empty", "the stack was empty"),
+            ("fork-and-end", "in thread 1, the first mismatch of 1"),
             ("wrong-side", "mismatches=1"),
             ("wrong-kind", "mismatches=1"),
             ("unknown", "unknown command 99 in main"),
@@ -159,7 +160,7 @@ fn threads_and_processes_are_followed() {
         );
         assert_eq!(
             summary(&sandbox, &format!("{trace} ./cases fork")),
-            balanced(5, 3, 1)
+            balanced(6, 3, 1)
         );
         assert_eq!(
             summary(&sandbox, &format!("{trace} sh -c './cases count 1 &'")),

@@ -83,13 +83,14 @@ int main(int, char **argv) {
   CASE("fork") {
     if (fork() == 0) {
       raise(SIGSTOP);
-      END(1, 1);
+      regions(4, 1);
       _exit(0);
     }
     pid_t child = waitpid(-1, &status, WUNTRACED);
     if (!WIFSTOPPED(status) || kill(child, SIGCONT) || wait(&status) != child || status) abort();
     if (system("exit 0")) abort();
   }
+  CASE("fork-and-end") if (fork() != 0) wait(&status), _exit(0);
   CASE("exec") pthread_create(threads, nullptr, replace_program, argv[0]), pause();
   CASE("signals") {
     signal(SIGALRM, tick);
