@@ -12,6 +12,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ids::{FunctionId, RegionId};
+use super::sniper_stats::Origin;
 use super::text_file::{self, RULE, quoted, words};
 
 /// The format's version. A file that states none, as PIMProf's, has version 1.
@@ -50,6 +51,8 @@ pub struct Decision {
 /// A decision file, as a map from regions to sides. It is never empty.
 #[derive(Clone, Debug)]
 pub struct Decisions {
+    /// Whether the times behind the decisions were simulated or estimated.
+    pub origin: Origin,
     rows: Vec<Decision>,
     index: HashMap<RegionId, usize>,
 }
@@ -63,6 +66,7 @@ impl Decisions {
     /// Parses a file's text.
     pub fn parse(text: &str) -> Result<Self> {
         let mut decisions = Self {
+            origin: Origin::of(text),
             rows: Vec::new(),
             index: HashMap::new(),
         };
@@ -319,11 +323,13 @@ pub struct Row {
 pub fn write(
     out: &mut impl Write,
     summary: &[String],
+    origin: Origin,
     rows: impl IntoIterator<Item = Row>,
 ) -> io::Result<()> {
     for line in summary {
         writeln!(out, "{line}")?;
     }
+    origin.write_title(out)?;
     writeln!(out, "Format version {VERSION}\n{RULE}")?;
     let mut write_line = |[a, b, c, d, e, f, g, h]: [&dyn fmt::Display; 8]| {
         writeln!(

@@ -48,7 +48,16 @@ pub enum Origin {
 }
 
 impl Origin {
-    fn of(text: &str) -> Self {
+    /// What to tell a user of the numbers, unless they were simulated.
+    pub fn caveat(self) -> Option<&'static str> {
+        match self {
+            Self::Simulation => None,
+            Self::Estimate => Some("an estimate, not a simulation"),
+            Self::PartialEstimate => Some("an estimate of a run that ended early"),
+        }
+    }
+
+    pub(super) fn of(text: &str) -> Self {
         let mut titles = text.split(['\n', '\r']).take(20).map(|line| {
             let words: Vec<_> = words(line).collect();
             words.join(" ").to_lowercase()

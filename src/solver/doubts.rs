@@ -51,6 +51,10 @@ impl Doubts {
 
     /// Judges a run in which each marker takes `marker_instructions`.
     pub fn of(stats: &Stats, passages: &[Passage], marker_instructions: f64) -> Self {
+        // An estimate leaves the markers out, and charges each region at once.
+        if stats.is_estimate() {
+            return Self::default();
+        }
         let regions = &stats.regions;
         let mut stays = vec![0u64; regions.len()];
         for &(_, to, count) in passages {

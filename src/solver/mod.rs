@@ -8,6 +8,7 @@
 
 mod cost;
 pub mod doubts;
+mod join;
 mod model;
 mod optimum;
 mod rules;

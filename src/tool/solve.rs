@@ -242,6 +242,9 @@ impl Args {
         {
             bail!("no decisions were written. {sign}");
         }
+        if let Some(caveat) = model.origin.caveat() {
+            eprintln!("pimtool: note: these times come from {caveat}");
+        }
         let doubts = (model.warnings.iter()).chain(&model.missing_regions);
         for warning in doubts.chain(&model.false_switches) {
             eprintln!("pimtool: warning: {warning}");
@@ -328,7 +331,7 @@ fn write_decisions(
             cpu_ns: region.cpu_ns,
             pim_ns: region.pim_ns,
         });
-    decisions::write(out, &summary, rows)
+    decisions::write(out, &summary, model.origin, rows)
 }
 
 fn print_comparison(

@@ -25,7 +25,13 @@ fn written(rows: &[(RegionId, Side)]) -> String {
         pim_ns: 2.25,
     });
     let mut text = Vec::new();
-    super::write(&mut text, &["CPU only time (ns): 1".into()], rows).unwrap();
+    super::write(
+        &mut text,
+        &["CPU only time (ns): 1".into()],
+        Default::default(),
+        rows,
+    )
+    .unwrap();
     String::from_utf8(text).unwrap()
 }
 
