@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use inkwell::llvm_sys::LLVMInlineAsmDialect;
-use inkwell::llvm_sys::debuginfo::{LLVMInstructionGetDebugLoc, LLVMInstructionSetDebugLoc};
+use inkwell::llvm_sys::debuginfo::LLVMInstructionGetDebugLoc;
 
 use super::ffi::*;
 use super::{Block, Call, Function, Instruction, Module, Phi, Type, TypeKind, Value};
@@ -153,31 +153,37 @@ impl<'m> Builder<'m> {
         Ok(raw)
     }
 
-    /// Moves an instruction here. It keeps its name and debug location.
+    /// Moves an instruction here. It keeps its name, and within one function its debug location.
     pub fn move_here(self, instruction: Instruction<'m>) -> Result<()> {
         let raw = self.module().usable(instruction)?;
         if matches!(self.position, Position::Before(next) if next == instruction) {
             return Ok(());
         }
-        let name = c_string(&instruction.name());
+        let (name, origin) = (c_string(&instruction.name()), instruction.function());
         // SAFETY: the live instruction is not the position, and is inserted right after removal.
         self.without_location().build(|builder| unsafe {
             LLVMInstructionRemoveFromParent(raw);
             LLVMInsertIntoBuilderWithName(builder, raw, name.as_ptr());
             raw
         })?;
+        instruction.settle_after_leaving(origin);
         Ok(())
     }
 
-    /// Inserts an unnamed copy of an instruction, with the same operands and debug location.
+    /// Inserts an unnamed copy of an instruction, with the same operands, and within one function
+    /// the same debug location. [`Instruction::remap_operands`] gives it other operands.
     pub fn clone_instruction(self, original: Instruction<'m>) -> Result<Instruction<'m>> {
-        let original = self.module().usable(original)?;
+        let raw = self.module().usable(original)?;
         // SAFETY: the original is live, and the copy is inserted at once.
-        self.without_location().build_instruction(|builder| unsafe {
-            let copy = LLVMInstructionClone(original);
-            LLVMInsertIntoBuilder(builder, copy);
-            copy
-        })
+        let copy = self
+            .without_location()
+            .build_instruction(|builder| unsafe {
+                let copy = LLVMInstructionClone(raw);
+                LLVMInsertIntoBuilder(builder, copy);
+                copy
+            })?;
+        copy.settle_after_leaving(original.function());
+        Ok(copy)
     }
 
     /// `ret value`.
@@ -322,11 +328,7 @@ impl<'m> Builder<'m> {
                 UNNAMED,
             )
         })?;
-        // The verifier wants a location on every call that could be inlined with debug information.
-        if callee.as_function().is_some() && call.location().is_none() {
-            // SAFETY: the call is live, and the location is null or of its function.
-            unsafe { LLVMInstructionSetDebugLoc(call.raw, call.function().artificial_location()) };
-        }
+        call.locate_if_call();
         Ok(Call(call))
     }
 

@@ -1,6 +1,6 @@
 //! Calls of all three kinds, and inline assembly.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use super::ffi::*;
 use super::value::handle;
@@ -67,6 +67,27 @@ impl<'m> Call<'m> {
     /// The assembly that it runs, if it is an `asm` call.
     pub fn inline_asm(self) -> Option<InlineAsm<'m>> {
         self.callee().as_inline_asm()
+    }
+
+    /// Gives an `asm` call another template. Its constraints and flags stay.
+    pub fn set_asm_text(self, text: impl AsRef<[u8]>) -> Result<()> {
+        let old = self.inline_asm().context("it is not an `asm` call")?;
+        let (text, callee) = (text.as_ref(), self.callee().raw);
+        // SAFETY: the callee is live inline assembly, and both strings are copied.
+        let new = unsafe {
+            LLVMGetInlineAsm(
+                LLVMGetInlineAsmFunctionType(callee),
+                text.as_ptr().cast(),
+                text.len(),
+                old.constraints.as_ptr().cast(),
+                old.constraints.len(),
+                old.has_side_effects.into(),
+                LLVMGetInlineAsmNeedsAlignedStack(callee),
+                LLVMGetInlineAsmDialect(callee),
+                LLVMGetInlineAsmCanUnwind(callee),
+            )
+        };
+        self.set_callee(self.module.value(new))
     }
 
     /// Whether it calls one of LLVM's own functions.

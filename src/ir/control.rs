@@ -61,6 +61,23 @@ impl<'m> Phi<'m> {
                 .value(unsafe { phi_remove_incoming(self.edit(), index, false) }),
         )
     }
+
+    /// Makes each value come from the block that `new` gives for its present one.
+    pub(super) fn map_incoming_blocks(self, new: impl Fn(Block<'m>) -> Block<'m>) -> Result<()> {
+        let entry =
+            |(value, from): (Value<'m>, _)| Ok((value.raw, self.block().sibling(new(from))?));
+        let entries = self.incoming().map(entry).collect::<Result<Vec<_>>>()?;
+        // SAFETY: it is a live phi with these entries. It gets its own values back, with live blocks.
+        unsafe {
+            for index in (0..entries.len()).rev() {
+                phi_remove_incoming(self.edit(), index as u32, false);
+            }
+            for (mut value, mut from) in entries {
+                LLVMAddIncoming(self.raw, &mut value, &mut from, 1);
+            }
+        }
+        Ok(())
+    }
 }
 
 impl<'m> Instruction<'m> {

@@ -3,7 +3,10 @@
 use inkwell::llvm_sys::debuginfo::*;
 
 use super::ffi::*;
-use super::{Function, Instruction, Module};
+use super::{Function, Instruction, Metadata, Module};
+
+/// The operands of a `DISubprogram` that hold its symbol and its name.
+const SUBPROGRAM_NAMES: [u32; 2] = [3, 2];
 
 /// A place in the source, from debug information.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,6 +15,8 @@ pub struct SourceLocation<'m> {
     pub directory: &'m [u8],
     /// The file.
     pub file: &'m [u8],
+    /// The symbol of the function that it was written in, or that function's name if it has none.
+    pub function: &'m [u8],
     /// The line, from 1. Code that belongs to no single line has 0.
     pub line: u32,
     /// The column, from 1, or 0 if unknown.
@@ -20,11 +25,12 @@ pub struct SourceLocation<'m> {
 
 impl Module {
     /// # Safety
-    /// `scope` must be a debug scope of this module.
+    /// `scope` must be a subprogram of this module, or a scope inside one.
     unsafe fn locate(&self, scope: LLVMMetadataRef, line: u32, column: u32) -> SourceLocation<'_> {
         let mut location = SourceLocation {
             directory: b"",
             file: b"",
+            function: b"",
             line,
             column,
         };
@@ -35,8 +41,33 @@ impl Module {
                 location.directory = counted(|len| LLVMDIFileGetDirectory(file, len));
                 location.file = counted(|len| LLVMDIFileGetFilename(file, len));
             }
+            let subprogram = LLVMMetadataAsValue(self.context.raw, enclosing_subprogram(scope));
+            let mut names = SUBPROGRAM_NAMES
+                .into_iter()
+                .map(|at| LLVMGetOperand(subprogram, at));
+            if let Some(name) = names.find(|name| !name.is_null()) {
+                location.function = counted(|len| LLVMGetMDString(name, len));
+            }
         }
         location
+    }
+
+    /// # Safety
+    /// `innermost` must be null or a location of this module.
+    unsafe fn frames(
+        &self,
+        innermost: LLVMMetadataRef,
+    ) -> impl Iterator<Item = SourceLocation<'_>> {
+        // SAFETY: the caller's promise; and the context keeps locations, each with a scope.
+        unsafe {
+            linked(innermost, |at| LLVMDILocationGetInlinedAt(at)).map(move |at| {
+                self.locate(
+                    LLVMDILocationGetScope(at),
+                    LLVMDILocationGetLine(at),
+                    LLVMDILocationGetColumn(at),
+                )
+            })
+        }
     }
 }
 
@@ -48,19 +79,20 @@ impl<'m> Instruction<'m> {
 
     /// Where it was written, then each call that it was inlined through, ending in its function.
     pub fn inlined_locations(self) -> impl Iterator<Item = SourceLocation<'m>> {
-        // SAFETY: it is a live instruction, and the context keeps locations, each with a scope.
-        unsafe {
-            linked(LLVMInstructionGetDebugLoc(self.raw), |at| {
-                LLVMDILocationGetInlinedAt(at)
-            })
-            .map(move |at| {
-                self.module.locate(
-                    LLVMDILocationGetScope(at),
-                    LLVMDILocationGetLine(at),
-                    LLVMDILocationGetColumn(at),
-                )
-            })
-        }
+        // SAFETY: it is a live instruction, whose location is of this module.
+        unsafe { self.module.frames(LLVMInstructionGetDebugLoc(self.raw)) }
+    }
+
+    /// For the branch that closes a loop, where that loop starts in the source, and then each call
+    /// that it was inlined through. It is empty if the branch's `llvm.loop` names no place.
+    pub fn loop_locations(self) -> impl Iterator<Item = SourceLocation<'m>> {
+        let operands = self.metadata("llvm.loop").map(|node| node.operands());
+        let start = (operands.into_iter().flatten()).find_map(|operand| match operand {
+            Metadata::Node(node) => node.as_location(),
+            _ => None,
+        });
+        // SAFETY: it is null or a location of this module.
+        unsafe { self.module.frames(start.unwrap_or_default()) }
     }
 }
 
@@ -71,24 +103,6 @@ impl<'m> Function<'m> {
         unsafe {
             let scope = LLVMGetSubprogram(self.raw);
             (!scope.is_null()).then(|| self.module.locate(scope, LLVMDISubprogramGetLine(scope), 0))
-        }
-    }
-
-    /// Line 0 of this function, or null if it has no debug information.
-    pub(super) fn artificial_location(self) -> LLVMMetadataRef {
-        // SAFETY: it is a live function, and a subprogram is a scope.
-        unsafe {
-            let scope = LLVMGetSubprogram(self.raw);
-            if scope.is_null() {
-                return scope;
-            }
-            LLVMDIBuilderCreateDebugLocation(
-                self.module.context.raw,
-                0,
-                0,
-                scope,
-                std::ptr::null_mut(),
-            )
         }
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::builder::RawBuilder;
 use super::ffi::*;
-use super::{Block, Function, Instruction, Linkage, Module, Use, Value, ValueKind};
+use super::{Block, Builder, Function, Instruction, Linkage, Module, Use, Value, ValueKind};
 
 #[derive(Default)]
 pub(super) struct Graveyard {
@@ -162,7 +162,8 @@ impl Instruction<'_> {
                 LLVMSetOperand(self.raw, index as u32, replacement);
             }
         }
-        self.edit();
+        // The `#dbg_assign` records of a store stay behind, and may not point to another function.
+        self.detach_metadata("DIAssignID");
     }
 }
 
@@ -173,6 +174,10 @@ impl Block<'_> {
     }
 
     fn bury(self) {
+        // Debug records at the end of an unfinished block need an instruction to be dropped from.
+        if self.terminator().is_none() {
+            _ = Builder::at_end(self).unreachable();
+        }
         for instruction in self.instructions() {
             instruction.disconnect();
             // SAFETY: the instruction is live, and debug records have no handles.
@@ -217,6 +222,7 @@ impl<'m> Function<'m> {
                 phi.remove_incoming(block);
             }
             block.bury();
+            self.forget_debug_entry_if_declared();
         }
         Ok(())
     }

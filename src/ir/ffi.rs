@@ -5,9 +5,8 @@ use std::ffi::{CStr, CString, c_char, c_uint};
 pub(super) use inkwell::llvm_sys::core::*;
 pub(super) use inkwell::llvm_sys::prelude::*;
 
-// The C API cannot edit a phi's edges, move an instruction with its debug records, or grow a global
-// array. These C++ members can. They take only pointers and scalars, and their mangled names make
-// the linker check their parameters.
+// These C++ members do what the C API cannot, such as edit a phi's edges or copy debug records. They
+// take only pointers and scalars, and their mangled names make the linker check their parameters.
 unsafe extern "C" {
     #[link_name = "_ZN4llvm7PHINode19removeIncomingValueEjb"]
     pub(super) fn phi_remove_incoming(
@@ -29,6 +28,31 @@ unsafe extern "C" {
     pub(super) fn replace_initializer_and_type(variable: LLVMValueRef, initializer: LLVMValueRef);
     #[link_name = "_ZN4llvm10BasicBlock17dropAllReferencesEv"]
     pub(super) fn drop_all_operands(block: LLVMBasicBlockRef);
+    #[link_name = "_ZN4llvm8Function18copyAttributesFromEPKS0_"]
+    pub(super) fn copy_function_attributes(to: LLVMValueRef, from: LLVMValueRef);
+    #[link_name = "_ZN4llvm15ValueAsMetadata10handleRAUWEPNS_5ValueES2_"]
+    pub(super) fn replace_in_metadata(old: LLVMValueRef, new: LLVMValueRef);
+    #[link_name = "_ZNK4llvm12DILocalScope13getSubprogramEv"]
+    pub(super) fn enclosing_subprogram(scope: LLVMMetadataRef) -> LLVMMetadataRef;
+    // Its result, two pointers in registers, is not needed.
+    #[link_name = "_ZN4llvm11Instruction18cloneDebugInfoFromEPKS0_St8optionalINS_14ilist_iteratorINS_12ilist_detail12node_optionsINS_9DbgRecordELb0ELb0EvLb0EvEELb0ELb0EEEEb"]
+    pub(super) fn clone_debug_records(
+        to: LLVMValueRef,
+        from: LLVMValueRef,
+        first: OptionalRecord,
+        at_head: bool,
+    );
+    #[link_name = "_ZNK4llvm17DbgVariableRecord25getNumVariableLocationOpsEv"]
+    pub(super) fn record_value_count(record: LLVMDbgRecordRef) -> c_uint;
+    #[link_name = "_ZNK4llvm17DbgVariableRecord10getAddressEv"]
+    pub(super) fn record_address(record: LLVMDbgRecordRef) -> LLVMValueRef;
+    #[link_name = "_ZN4llvm17DbgVariableRecord25replaceVariableLocationOpEPNS_5ValueES2_b"]
+    pub(super) fn record_replace_value(
+        record: LLVMDbgRecordRef,
+        old: LLVMValueRef,
+        new: LLVMValueRef,
+        may_be_absent: bool,
+    );
     // As a plain number, which is all that callers need.
     #[link_name = "LLVMGetAtomicRMWBinOp"]
     pub(super) fn atomic_operation(instruction: LLVMValueRef) -> c_uint;
@@ -36,6 +60,12 @@ unsafe extern "C" {
     #[link_name = "LLVMGetRawDataValues"]
     pub(super) fn raw_data_values(constant: LLVMValueRef, len: *mut usize) -> *const c_char;
 }
+
+/// C++'s `std::optional` of a pointer to a debug record.
+#[repr(C)]
+pub(super) struct OptionalRecord(usize, bool);
+
+pub(super) const NO_FIRST_RECORD: OptionalRecord = OptionalRecord(0, false);
 
 pub(super) const UNNAMED: *const c_char = c"".as_ptr();
 

@@ -112,6 +112,7 @@ impl<'m> Function<'m> {
     /// Adds an empty block at the end.
     pub fn append_block(self, name: &str) -> Result<Block<'m>> {
         self.module.usable(self)?;
+        self.forget_debug_entry_if_declared();
         let name = c_string(name.as_bytes());
         // SAFETY: it is a live function of this context, and the name is copied.
         let raw = unsafe {

@@ -128,6 +128,15 @@ impl<'m> Instruction<'m> {
             .is_some_and(|flag| flag != 0)
     }
 
+    /// Makes a memory access volatile, or not.
+    pub fn set_volatile(self, volatile: bool) -> Result<()> {
+        let opcode = self.opcode();
+        ensure!(ACCESSES.contains(&opcode), "a {opcode} cannot be volatile");
+        // SAFETY: it is a live memory access.
+        unsafe { LLVMSetVolatile(self.edit(), volatile.into()) };
+        Ok(())
+    }
+
     /// The order of a memory access or fence; for a `cmpxchg`, that on success.
     pub fn ordering(self) -> Option<AtomicOrdering> {
         self.property(

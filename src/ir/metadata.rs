@@ -3,6 +3,8 @@
 use std::fmt;
 
 use anyhow::{Result, ensure};
+use inkwell::llvm_sys::debuginfo::LLVMGetMetadataKind;
+use inkwell::llvm_sys::debuginfo::LLVMMetadataKind::LLVMDILocationMetadataKind;
 
 use super::ffi::*;
 use super::{Global, Instruction, Module, Value};
@@ -44,6 +46,17 @@ impl<'m> MetadataNode<'m> {
             Some(value) => Metadata::Node(Self(value)),
         };
         operands.into_iter().map(describe).collect()
+    }
+
+    /// Its pointer, if it is a `DILocation`.
+    pub(super) fn as_location(self) -> Option<LLVMMetadataRef> {
+        let raw = self.raw_in(self.0.module).ok()?;
+        // SAFETY: it is live metadata.
+        matches!(
+            unsafe { LLVMGetMetadataKind(raw) },
+            LLVMDILocationMetadataKind
+        )
+        .then_some(raw)
     }
 
     /// Its pointer, if `module` owns it.
@@ -111,7 +124,7 @@ impl Module {
     }
 
     /// LLVM's number for a kind of metadata.
-    pub(super) fn metadata_kind(&self, kind: &str) -> u32 {
+    fn metadata_kind(&self, kind: &str) -> u32 {
         let (start, len) = (kind.as_ptr().cast(), kind.len() as u32);
         // SAFETY: the context is live, and the name is copied.
         unsafe { LLVMGetMDKindIDInContext(self.context.raw, start, len) }
@@ -151,7 +164,13 @@ impl<'m> Instruction<'m> {
     }
 
     /// Removes its metadata of this kind, if it has any.
-    pub fn remove_metadata(self, kind: &str) {
+    pub fn remove_metadata(self, kind: &str) -> Result<()> {
+        self.module.settable_kind(kind)?;
+        self.detach_metadata(kind);
+        Ok(())
+    }
+
+    pub(super) fn detach_metadata(self, kind: &str) {
         self.attach(self.module.metadata_kind(kind), std::ptr::null_mut());
     }
 
@@ -205,10 +224,12 @@ impl<'m> Global<'m> {
     }
 
     /// Removes its metadata of this kind, if it has any.
-    pub fn remove_metadata(self, kind: &str) {
+    pub fn remove_metadata(self, kind: &str) -> Result<()> {
+        let number = self.module.settable_kind(kind)?;
         if self.metadata(kind).is_some() {
             // SAFETY: only a global object has metadata, and this one is live.
-            unsafe { LLVMGlobalEraseMetadata(self.edit(), self.module.metadata_kind(kind)) };
+            unsafe { LLVMGlobalEraseMetadata(self.edit(), number) };
         }
+        Ok(())
     }
 }

@@ -88,7 +88,7 @@ impl<'m> Value<'m> {
         self.uses().map(|found| found.user)
     }
 
-    fn check_replacement(self, new: Value<'m>) -> Result<()> {
+    pub(super) fn check_replacement(self, new: Value<'m>) -> Result<()> {
         self.module.usable(new)?;
         ensure!(
             self.ty() == new.ty(),
@@ -114,8 +114,12 @@ impl<'m> Value<'m> {
             return Ok(());
         }
         if matches!(self.kind(), ValueKind::Instruction | ValueKind::Argument) {
+            let callers = new.as_function().map(|_| self.users());
             // SAFETY: both are live and of one type. No constant uses a local, so none is rebuilt.
             unsafe { LLVMReplaceAllUsesWith(self.edit(), new.raw) };
+            (callers.into_iter().flatten())
+                .filter_map(Value::as_instruction)
+                .for_each(Instruction::locate_if_call);
             return Ok(());
         }
         ensure!(
@@ -172,6 +176,14 @@ impl<'m> Instruction<'m> {
     /// Replaces one operand with a value of the same type.
     pub fn set_operand(self, index: usize, new: impl Into<Value<'m>>) -> Result<()> {
         let new = new.into();
+        self.check_operand(index, new)?;
+        // SAFETY: the operand exists, and the new one is live and of its type.
+        unsafe { LLVMSetOperand(self.edit(), index as u32, new.raw) };
+        self.locate_if_call();
+        Ok(())
+    }
+
+    pub(super) fn check_operand(self, index: usize, new: Value<'m>) -> Result<()> {
         self.module.usable(self)?;
         let old = self
             .operand(index)
@@ -183,8 +195,6 @@ impl<'m> Instruction<'m> {
             !is_clause || new.is_constant(),
             "a landingpad's clause must be a constant"
         );
-        // SAFETY: the operand exists, and the new one is live and of its type.
-        unsafe { LLVMSetOperand(self.edit(), index as u32, new.raw) };
         Ok(())
     }
 }

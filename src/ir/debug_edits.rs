@@ -1,0 +1,93 @@
+//! What edits do to keep debug information valid.
+
+use inkwell::llvm_sys::LLVMDbgRecordKind::{LLVMDbgRecordAssign, LLVMDbgRecordLabel};
+use inkwell::llvm_sys::debuginfo::*;
+
+use super::ffi::*;
+use super::{Function, Instruction, Value};
+
+impl<'m> Instruction<'m> {
+    /// Gives a direct call line 0 of its function if it has no location. The verifier wants one on
+    /// every call that could be inlined.
+    pub(super) fn locate_if_call(self) {
+        let is_direct = self.as_call().and_then(|call| call.called_function());
+        if is_direct.is_some() && self.location().is_none() {
+            self.set_line_zero();
+        }
+    }
+
+    /// Gives it line 0 of its function, or no location if that has no debug information.
+    fn set_line_zero(self) {
+        let (context, null) = (self.module.context.raw, std::ptr::null_mut());
+        // SAFETY: the instruction and its function are live, and a subprogram is a scope.
+        unsafe {
+            let mut location = LLVMGetSubprogram(self.function().raw);
+            if !location.is_null() {
+                location = LLVMDIBuilderCreateDebugLocation(context, 0, 0, location, null);
+            }
+            LLVMInstructionSetDebugLoc(self.edit(), location);
+        }
+    }
+
+    /// Cuts what ties it to the debug information of `origin`, if it is now in another function.
+    pub(super) fn settle_after_leaving(self, origin: Function<'m>) {
+        if origin == self.function() {
+            return;
+        }
+        self.set_line_zero();
+        self.detach_metadata("DIAssignID");
+        if self.loop_locations().next().is_some() {
+            self.detach_metadata("llvm.loop");
+        }
+        if !self.ty().is_void() {
+            // SAFETY: both are live and of one type. Only debug records see the replacement.
+            unsafe { replace_in_metadata(self.raw, LLVMGetPoison(self.ty().raw)) };
+        }
+    }
+
+    /// Copies the debug records that come before `original`, if that is in the same function, and
+    /// makes them describe the values that `replacement` gives.
+    pub(super) fn clone_debug_records(
+        self,
+        original: Self,
+        replacement: impl Fn(Value<'m>) -> Option<Value<'m>>,
+    ) {
+        let function = self.function();
+        if original.function() != function {
+            return;
+        }
+        let is_in_reach = |new: &Value<'m>| new.enclosing_function() == Some(function);
+        // SAFETY: both instructions are live, and a record is asked only what its kind has.
+        unsafe {
+            clone_debug_records(self.edit(), original.raw, NO_FIRST_RECORD, false);
+            let first = LLVMGetFirstDbgRecord(self.raw);
+            for record in linked(first, |record| LLVMGetNextDbgRecord(record)) {
+                let kind = LLVMDbgRecordGetKind(record);
+                if matches!(kind, LLVMDbgRecordLabel) {
+                    continue;
+                }
+                let values = (0..record_value_count(record))
+                    .map(|index| LLVMDbgVariableRecordGetValue(record, index))
+                    .chain(matches!(kind, LLVMDbgRecordAssign).then(|| record_address(record)));
+                for old in Vec::from_iter(values.filter_map(|raw| self.module.optional(raw))) {
+                    if let Some(new) =
+                        replacement(old).filter(|it| it.is_constant() || is_in_reach(it))
+                    {
+                        record_replace_value(record, old.raw, new.raw, true);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Function<'_> {
+    /// Drops the debug entry of a function that has just lost its body, or is about to get one.
+    /// LLVM has one kind of entry for declarations, and another for definitions.
+    pub(super) fn forget_debug_entry_if_declared(self) {
+        if self.is_declaration() {
+            // SAFETY: it is a live function, and null means no entry.
+            unsafe { LLVMSetSubprogram(self.edit(), std::ptr::null_mut()) };
+        }
+    }
+}
