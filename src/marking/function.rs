@@ -7,7 +7,7 @@ use super::regions::{self, Regions};
 use super::roi::Guard;
 use super::support::Runtime;
 use super::x86_64::asm::Asm;
-use super::x86_64::{Kind, Subject, Writer};
+use super::x86_64::{Kind, MarkedFunction, Spot, Writer};
 use super::{tail_calls, unwinding};
 use crate::format::decisions::{Decisions, Side};
 use crate::format::frame_notes::{Note, Open, Protocol, Region};
@@ -124,7 +124,11 @@ impl<'m> Job<'_, 'm> {
             };
             match (open, &mut *writer, &self.guard) {
                 (Some(Open::Region(region)), Some(writer), _) => {
-                    writer.mark(asm, site, region, ends)?
+                    let spot = Spot {
+                        before: site.before,
+                        spares_rcx: site.spares_rcx,
+                    };
+                    writer.mark(asm, &spot, region, ends)?
                 }
                 (Some(Open::Roi), _, Some(guard)) => {
                     flush(writer, asm)?;
@@ -187,7 +191,7 @@ impl<'m> Job<'_, 'm> {
         self.decisions?.side(id)
     }
 
-    fn subject(&self, surroundings: Surroundings) -> Subject<'m> {
+    fn subject(&self, surroundings: Surroundings) -> MarkedFunction<'m> {
         let numbers: Vec<u64> = self
             .regions
             .iter()
@@ -195,7 +199,7 @@ impl<'m> Job<'_, 'm> {
             .map(|n| n as u64)
             .collect();
         let is_offloaded = |&number: &u64| self.side(RegionId::new(self.id.0, number)).is_some();
-        Subject {
+        MarkedFunction {
             function: self.function,
             id: self.id,
             marks_every_block: surroundings.has_notes

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::regions::Regions;
+use super::x86_64::is_fixed_slot;
 use super::{roi, tail_calls};
 use crate::format::frame_notes::{Open, Region};
 use crate::ir::{Block, Call, Function, Instruction, Opcode, TailCall};
@@ -262,14 +263,6 @@ fn top_of(block: Block<'_>) -> Option<Instruction<'_>> {
         instruction.next()
     })
     .find(|&instruction| !is_fixed_slot(instruction))
-}
-
-/// Whether `instruction` is an `alloca` that the prologue takes care of.
-pub fn is_fixed_slot(instruction: Instruction<'_>) -> bool {
-    instruction
-        .allocated_count()
-        .is_some_and(|count| count.is_constant())
-        && Some(instruction.block()) == instruction.function().entry()
 }
 
 fn only_branches(top: Instruction<'_>) -> bool {

@@ -4,12 +4,11 @@
 use anyhow::{Context, Result};
 
 use super::asm::Asm;
-use super::{Kind, Subject, Writer};
+use super::kind::{Kind, MarkedFunction, Spot, Writer};
 use crate::format::counts;
 use crate::format::frame_notes::{Note, Protocol, Region};
 use crate::format::ids::RegionId;
 use crate::ir::Value;
-use crate::marking::placement::Site;
 use crate::marking::support::{Piece, Runtime};
 
 pub const KIND: Kind = Kind {
@@ -30,7 +29,7 @@ struct Counters<'m> {
 }
 
 impl<'m> Counters<'m> {
-    fn new(subject: &Subject<'m>, runtime: &mut Runtime) -> Self {
+    fn new(subject: &MarkedFunction<'m>, runtime: &mut Runtime) -> Self {
         let label = format!(".Lpimcc_regions.{}", subject.id);
         let entry = counts::table_entry(subject.id, &subject.numbers);
         let bytes: Vec<u8> = entry.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -63,7 +62,7 @@ impl<'m> Counters<'m> {
 }
 
 impl<'m> Writer<'m> for Counters<'m> {
-    fn mark(&mut self, asm: &mut Asm<'m>, _: &Site<'m>, region: Region, ends: bool) -> Result<()> {
+    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
         if ends || region.id == RegionId::MAIN {
             return Ok(());
         }

@@ -3,9 +3,8 @@
 use anyhow::Result;
 
 use super::asm::Asm;
-use super::{Kind, Writer};
+use super::kind::{Kind, Spot, Writer};
 use crate::format::frame_notes::{Protocol, Region};
-use crate::marking::placement::Site;
 use crate::marking::support::Piece;
 use crate::marking::unwinding::call_support;
 
@@ -25,7 +24,7 @@ pub const KIND: Kind = Kind {
 struct Calls;
 
 impl<'m> Writer<'m> for Calls {
-    fn mark(&mut self, asm: &mut Asm<'m>, _: &Site<'m>, region: Region, ends: bool) -> Result<()> {
+    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
         asm.flush()?;
         let arguments = [region.id.function.0, region.id.block, ends.into()];
         let arguments = arguments.map(|value| asm.builder.module().const_int(64, value));

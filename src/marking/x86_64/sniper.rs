@@ -4,11 +4,11 @@
 use anyhow::Result;
 
 use super::asm::Asm;
-use super::{Kind, RoiCode, Subject, Writer};
+use super::kind::{Kind, MarkedFunction, RoiCode, Spot, Writer};
+use super::stack::may_reserve_rbx;
 use crate::format::decisions::Side;
 use crate::format::frame_notes::{Protocol, Region};
-use crate::ir::{Builder, Function, Instruction, Opcode, Value};
-use crate::marking::placement::{self, Site};
+use crate::ir::{Builder, Instruction, Opcode, Value};
 
 pub const LEAN: Kind = Kind {
     protocol: Protocol::Sniper,
@@ -51,34 +51,6 @@ fn registers(region: Region, ends: bool) -> (u32, u64, u64) {
     }
 }
 
-/// LLVM keeps a base pointer in rbx when the stack both moves and needs extra alignment, and then
-/// silently miscompiles asm that names rbx. The alignment is not known before register allocation.
-fn may_reserve_rbx(function: Function<'_>) -> bool {
-    function.instructions().any(moves_stack)
-}
-
-fn moves_stack(instruction: Instruction<'_>) -> bool {
-    if instruction.opcode() == Opcode::Alloca {
-        return !placement::is_fixed_slot(instruction);
-    }
-    instruction
-        .as_call()
-        .is_some_and(|call| match call.inline_asm() {
-            Some(asm) => memchr::memmem::find(asm.constraints, b"sp}").is_some(),
-            None => {
-                let movers = [
-                    "llvm.stackrestore",
-                    "llvm.write_register",
-                    "llvm.call.preallocated",
-                ];
-                call.is_intrinsic()
-                    && movers
-                        .iter()
-                        .any(|name| call.callee().name_starts_with(name))
-            }
-        })
-}
-
 /// Markers that load all three registers.
 struct SelfContained {
     is_classic: bool,
@@ -87,7 +59,7 @@ struct SelfContained {
 }
 
 impl SelfContained {
-    fn new(subject: &Subject<'_>, is_classic: bool) -> Box<Self> {
+    fn new(subject: &MarkedFunction<'_>, is_classic: bool) -> Box<Self> {
         Box::new(Self {
             is_classic,
             parks_rbx: may_reserve_rbx(subject.function),
@@ -96,7 +68,7 @@ impl SelfContained {
 }
 
 impl<'m> Writer<'m> for SelfContained {
-    fn mark(&mut self, asm: &mut Asm<'m>, _: &Site<'m>, region: Region, ends: bool) -> Result<()> {
+    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
         let (rax, rbx, rcx) = registers(region, ends);
         if self.parks_rbx {
             asm.line("mov %rbx,%r11");
@@ -163,7 +135,7 @@ impl Register {
 }
 
 impl Threaded<'_> {
-    fn new(subject: &Subject<'_>) -> Self {
+    fn new(subject: &MarkedFunction<'_>) -> Self {
         Self {
             id: subject.id.0,
             id_value: None,
@@ -176,9 +148,9 @@ impl Threaded<'_> {
 }
 
 /// Loads the number of a one-block loop ahead of it, which saves an instruction each time round.
-fn load_before_loop<'m>(site: &Site<'m>, number: u64) -> Result<Option<Value<'m>>> {
-    let block = site.before.block();
-    if !site.spares_rcx || !block.successors().any(|next| next == block) {
+fn load_before_loop<'m>(spot: &Spot<'m>, number: u64) -> Result<Option<Value<'m>>> {
+    let block = spot.before.block();
+    if !spot.spares_rcx || !block.successors().any(|next| next == block) {
         return Ok(None);
     }
     let mut entries = block.predecessors().filter(|&from| from != block);
@@ -205,13 +177,13 @@ impl<'m> Writer<'m> for Threaded<'m> {
     fn mark(
         &mut self,
         asm: &mut Asm<'m>,
-        site: &Site<'m>,
+        spot: &Spot<'m>,
         region: Region,
         ends: bool,
     ) -> Result<()> {
         let (rax, rbx, rcx) = registers(region, ends);
         if !ends {
-            self.number = load_before_loop(site, rcx)?.map(|value| (rcx, value));
+            self.number = load_before_loop(spot, rcx)?.map(|value| (rcx, value));
         }
         let id = self
             .id_value
@@ -227,7 +199,7 @@ impl<'m> Writer<'m> for Threaded<'m> {
             .set(asm, rcx, number, format_args!("mov $${rcx},%ecx"));
         asm.line(format_args!("mov $${rax},%eax\nxchg %bx,%bx"));
         asm.clobber("={ax}");
-        self.passes_rcx_on = !ends && site.spares_rcx;
+        self.passes_rcx_on = !ends && spot.spares_rcx;
         if ends {
             self.number = None;
         }
