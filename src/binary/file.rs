@@ -2,17 +2,20 @@
 
 use std::fmt::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
 use super::code::Code;
+use super::dwarf::DebugSections;
 use super::function::BinaryFunction;
 use super::instruction::MachineInstruction;
-use super::lines::Lines;
-use super::source::Source;
+use super::lines::{InlinedFrame, Lines};
+use super::names;
+use super::source::{Paths, Source};
 use super::symbols::Symbols;
-use crate::format::elf::{Contents, ElfImage, MarkedCode};
+use crate::format::elf::{Contents, ElfImage, MarkedCode, MarkedFunction};
 use crate::format::ids::{FunctionId, RegionId};
 
 /// How many candidates an ambiguous name lists.
@@ -26,6 +29,7 @@ pub struct Binary<'a> {
     pub(super) symbols: Vec<Symbols<'a>>,
     /// For each image, once they have been read.
     lines: Vec<Lines>,
+    paths: Arc<Paths>,
     functions: Vec<BinaryFunction<'a>>,
     positions: FxHashMap<FunctionId, usize>,
 }
@@ -65,16 +69,14 @@ impl<'a> Binary<'a> {
             .map(|(image, starts)| Symbols::read(image, starts))
             .collect::<Result<_, _>>()
             .with_context(|| format!("{name}: its symbols are damaged or truncated"))?;
+        let paths = Arc::new(paths_in_map(&code.functions));
         Ok(Self {
             path,
             symbols,
             lines: Vec::new(),
             positions: (code.functions.iter().map(|it| it.id)).zip(0..).collect(),
-            functions: code
-                .functions
-                .into_iter()
-                .map(BinaryFunction::new)
-                .collect(),
+            functions: named(code.functions, &paths),
+            paths,
             images: code.images,
         })
     }
@@ -108,9 +110,9 @@ impl<'a> Binary<'a> {
         let lower_case = query.to_lowercase();
         let tests: [&dyn Fn(&BinaryFunction) -> bool; 5] = [
             &|function| Some(function.id) == id,
-            &|function| function.name == query || function.symbol() == query,
+            &|function| [&function.name, &function.short_name, function.symbol()].contains(&query),
             &|function| (function.name.strip_prefix(query)).is_some_and(|it| it.starts_with('(')),
-            &|function| function.name.contains(query),
+            &|function| function.name.contains(query) || function.short_name.contains(query),
             &|function| function.name.to_lowercase().contains(&lower_case),
         ];
         let passing = |test: &dyn Fn(&BinaryFunction) -> bool| -> Vec<_> {
@@ -164,18 +166,98 @@ impl<'a> Binary<'a> {
         self.images[instruction.image].member.as_deref()
     }
 
-    /// Reads the line tables, for [`source`](Self::source).
+    /// Reads the debug information of all functions, for [`frames`](Self::frames).
     pub fn read_lines(&mut self) -> Result<()> {
-        let lines: Result<_> = self.images.iter().map(Lines::read).collect();
+        self.read_lines_of(|_| true)
+    }
+
+    /// Reads the debug information of the functions that `is_wanted` accepts, by their index.
+    pub fn read_lines_of(&mut self, is_wanted: impl Fn(usize) -> bool) -> Result<()> {
+        let mut code = vec![Vec::new(); self.images.len()];
+        let wanted = (self.functions.iter().zip(0..)).filter(|&(_, index)| is_wanted(index));
+        for body in wanted.flat_map(|(function, _)| &function.bodies) {
+            code[body.image].push(body.address..body.address + body.bytes.len() as u64);
+        }
+        let mut paths = Paths::clone(&self.paths);
+        let lines = self.images.iter().zip(code).map(|(image, mut code)| {
+            code.sort_unstable_by_key(|range| range.start);
+            Lines::read(&DebugSections::read(image)?, &code, &mut paths)
+        });
         let name = self.path.display();
-        self.lines = lines.with_context(|| format!("{name}: its debug information is damaged"))?;
+        self.lines = (lines.collect::<Result<_>>())
+            .with_context(|| format!("{name}: its debug information is damaged"))?;
+        paths.shorten();
+        self.paths = Arc::new(paths);
+        for function in &mut self.functions {
+            function.paths = self.paths.clone();
+        }
         Ok(())
     }
 
-    /// The line that `instruction` came from, once the [line tables](Self::read_lines) are read.
-    pub fn source(&self, instruction: &MachineInstruction) -> Option<Source<'_>> {
-        self.lines
-            .get(instruction.image)?
-            .at(instruction.decoded.ip())
+    /// Whether any of the [lines](Self::read_lines) that were asked for are known.
+    pub fn has_lines(&self) -> bool {
+        self.lines.iter().any(|lines| !lines.is_empty())
     }
+
+    /// The line that `instruction` came from, and then each inlined call that led there. The
+    /// [lines](Self::read_lines) must have been read.
+    pub fn frames(
+        &self,
+        instruction: &MachineInstruction,
+    ) -> impl Iterator<Item = InlinedFrame<'_>> + Clone + use<'_> {
+        let lines = self.lines.get(instruction.image);
+        let frames = lines.map(|lines| lines.at(instruction.decoded.ip(), &self.paths));
+        frames.into_iter().flatten()
+    }
+
+    /// The line of the innermost [frame](Self::frames), which may be a library's.
+    pub fn source(&self, instruction: &MachineInstruction) -> Option<Source<'_>> {
+        self.frames(instruction).next().map(|frame| frame.source)
+    }
+
+    /// The user's own line that led to `instruction`: the innermost [frame](Self::frames) that is
+    /// not a library's. In a function of a library, it is that function's line.
+    pub fn own_source(&self, instruction: &MachineInstruction) -> Option<Source<'_>> {
+        let sources = self.frames(instruction).map(|frame| frame.source);
+        sources.reduce(|inner, outer| if inner.is_library { outer } else { inner })
+    }
+
+    /// The MD5 sum that each source file had at the build, by its [path](Source::file).
+    pub(super) fn checksums(&self) -> FxHashMap<String, [u8; 16]> {
+        let mut paths = Paths::clone(&self.paths);
+        let sums = (self.images.iter())
+            .filter_map(|image| DebugSections::read(image).ok()?.checksums().ok());
+        let known = sums.flatten().map(|(path, sum)| {
+            let file = paths.add(&path);
+            (paths.source(file, 1).file.to_owned(), sum)
+        });
+        known.collect()
+    }
+}
+
+fn paths_in_map(functions: &[MarkedFunction]) -> Paths {
+    let mut paths = Paths::default();
+    for function in functions {
+        let regions = function.regions().iter().map(|region| region.place);
+        let mut files = Vec::from_iter(regions.chain([function.record.place]).flatten());
+        files.dedup_by_key(|place| place.file);
+        let own = files.into_iter().map(|it| function.unit.name(it.file));
+        let twins =
+            (function.twins.iter()).filter_map(|(unit, it)| Some(unit.name(it.place?.file)));
+        for path in own.chain(twins) {
+            paths.add(path);
+        }
+    }
+    paths.shorten();
+    paths
+}
+
+fn named<'a>(marked: Vec<MarkedFunction<'a>>, paths: &Arc<Paths>) -> Vec<BinaryFunction<'a>> {
+    let describe = |function| BinaryFunction::new(function, paths.clone());
+    let mut functions: Vec<_> = marked.into_iter().map(describe).collect();
+    let short_names = names::short_names(&functions);
+    for (function, short_name) in functions.iter_mut().zip(short_names) {
+        function.short_name = short_name;
+    }
+    functions
 }

@@ -4,8 +4,8 @@ use std::iter;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::source::Source;
-use crate::format::block_map::Place;
+use super::source::{Paths, Source};
+use crate::format::block_map::{Place, Unit};
 use crate::format::elf::MarkedFunction;
 use crate::format::symbol::demangle;
 use crate::graph::Graph;
@@ -14,6 +14,9 @@ use crate::graph::Graph;
 pub struct BinaryFunction<'a> {
     /// Its demangled name.
     pub name: String,
+    /// A short name that no other function of the binary has.
+    pub short_name: String,
+    pub(super) paths: Arc<Paths>,
     marked: MarkedFunction<'a>,
 }
 
@@ -46,9 +49,11 @@ pub struct Scope {
 }
 
 impl<'a> BinaryFunction<'a> {
-    pub(super) fn new(marked: MarkedFunction<'a>) -> Self {
+    pub(super) fn new(marked: MarkedFunction<'a>, paths: Arc<Paths>) -> Self {
         Self {
             name: demangle(marked.symbol()),
+            short_name: String::new(),
+            paths,
             marked,
         }
     }
@@ -78,6 +83,27 @@ impl<'a> BinaryFunction<'a> {
         self.resolve(self.record.place)
     }
 
+    /// The same line as `source` in the other files that define an equal function with this id.
+    /// Their runs cannot be told apart.
+    pub fn twin_sources(&self, source: Option<Source>) -> Vec<Source<'_>> {
+        let (Some(start), Some(source)) = (self.source(), source) else {
+            return Vec::new();
+        };
+        let starts = (self.twins.iter()).filter_map(|(unit, it)| self.resolve_in(unit, it.place));
+        let others = starts.filter(|it| it.file != start.file && source.file == start.file);
+        let mut found = Vec::from_iter(others.map(|other| {
+            Source {
+                line: other
+                    .line
+                    .saturating_add(source.line.saturating_sub(start.line)),
+                ..other
+            }
+        }));
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
     /// The first line of `region`.
     pub fn region_source(&self, region: usize) -> Option<Source<'_>> {
         self.resolve(self.regions()[region].place)
@@ -103,10 +129,12 @@ impl<'a> BinaryFunction<'a> {
     }
 
     fn resolve(&self, place: Option<Place>) -> Option<Source<'_>> {
-        place.map(|place| Source {
-            file: self.unit.name(place.file),
-            line: place.line,
-        })
+        self.resolve_in(&self.unit, place)
+    }
+
+    fn resolve_in(&self, unit: &Unit, place: Option<Place>) -> Option<Source<'_>> {
+        let Place { file, line } = place?;
+        Some(self.paths.source(self.paths.number(unit.name(file))?, line))
     }
 
     /// The mangled names of what `region` calls directly.

@@ -1,148 +1,150 @@
-//! From addresses to source lines, through DWARF's line tables.
+//! From addresses to source lines, with the chain of inlined calls that leads to each.
 
-use std::borrow::Cow;
-use std::cell::Cell;
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::iter;
+use std::ops::Range;
 
 use anyhow::Result;
-use gimli::{DwarfSections, EndianSlice, LineProgramHeader, LittleEndian, SectionId, UnitRef};
-use object::ObjectSection;
+use gimli::Reader as _;
+use rustc_hash::FxHashMap;
 
-use super::source::Source;
-use crate::format::elf::ElfImage;
+use super::dwarf::{DebugSections, Reader};
+use super::source::{FileNumber, Paths, Source};
 
-/// How many rows are tried before a binary search.
-const NEARBY: usize = 16;
+/// One level of an instruction's inlined calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InlinedFrame<'a> {
+    /// The instruction's own line in the innermost frame, and the line of a call in the others.
+    pub source: Source<'a>,
+    /// The symbol of the function that holds that line, or its plain name. It may be empty.
+    pub symbol: &'a str,
+}
 
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
-
+/// The lines of some code of one image.
 #[derive(Default)]
 pub(super) struct Lines {
-    files: Vec<String>,
     /// By rising address. Each holds until the next.
     rows: Vec<Row>,
-    /// Where the last search ended. The next address is nearly always just behind.
-    recent: Cell<usize>,
+    frames: Vec<StoredFrame>,
+    symbols: Vec<String>,
 }
 
 struct Row {
     address: u64,
-    file: u32,
-    /// 0 where there is none.
+    innermost: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct StoredFrame {
+    file: FileNumber,
     line: u32,
+    symbol: u32,
+    caller: Option<u32>,
+}
+
+struct Builder<'a> {
+    lines: Lines,
+    paths: &'a mut Paths,
+    /// By the address of addr2line's string, which saves hashing the text.
+    files: FxHashMap<*const u8, FileNumber>,
+    symbols: FxHashMap<*const u8, u32>,
+    /// The frames of the last row, outermost first. The next row shares most of them.
+    chain: Vec<u32>,
+    found: Vec<StoredFrame>,
 }
 
 impl Lines {
-    pub fn read(image: &ElfImage) -> Result<Self> {
-        let sections = DwarfSections::load(|id| {
-            use SectionId::*;
-            let is_needed = matches!(
-                id,
-                DebugInfo
-                    | DebugAbbrev
-                    | DebugLine
-                    | DebugLineStr
-                    | DebugStr
-                    | DebugStrOffsets
-                    | DebugAddr
-            );
-            // In an object, each type unit has a small section of the same name.
-            let section = image.sections_named(id.name()).max_by_key(|it| it.size());
-            match section.filter(|_| is_needed) {
-                Some(section) => image.content(&section),
-                None => Ok(Cow::default()),
-            }
-        })?;
-        let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
-        let mut lines = Self::default();
-        let mut headers = dwarf.units();
-        while let Some(header) = headers.next()? {
-            if !matches!(header.type_(), gimli::UnitType::Type { .. }) {
-                lines.add_unit(dwarf.unit(header)?.unit_ref(&dwarf))?;
-            }
-        }
-        lines
-            .rows
-            .sort_by_key(|row| (row.address, row.file != u32::MAX));
-        Ok(lines)
-    }
-
-    fn add_unit(&mut self, unit: UnitRef<Bytes>) -> gimli::Result<()> {
-        let Some(program) = unit.line_program.clone() else {
-            return Ok(());
+    /// Reads the lines of `code`, which is by rising address. Their files are added to `paths`.
+    pub fn read(sections: &DebugSections, code: &[Range<u64>], paths: &mut Paths) -> Result<Self> {
+        let context = addr2line::Context::from_dwarf(sections.dwarf())?;
+        let mut builder = Builder {
+            lines: Self::default(),
+            paths,
+            files: FxHashMap::default(),
+            symbols: FxHashMap::default(),
+            chain: Vec::new(),
+            found: Vec::new(),
         };
-        let mut files = HashMap::new();
-        let mut current = None;
-        let mut sequence_start = None;
-        let mut rows = program.rows();
-        while let Some((header, row)) = rows.next_row()? {
-            let (address, index) = (row.address(), row.file_index());
-            let is_dropped = *sequence_start.get_or_insert(address) == 0;
-            if row.end_sequence() {
-                sequence_start = None;
-            }
-            if is_dropped {
-                continue;
-            }
-            let file = match current {
-                Some((known, file)) if known == index => file,
-                _ if files.contains_key(&index) => files[&index],
-                _ => {
-                    self.files.push(path(unit, header, index)?);
-                    *files.entry(index).or_insert(self.files.len() as u32 - 1)
+        for range in code {
+            let mut end = range.start;
+            for (address, length, _) in context.find_location_range(range.start, range.end)? {
+                let address = address.max(range.start);
+                // Functions that the linker folded into one have rows in several units.
+                if address < end {
+                    continue;
                 }
-            };
-            current = Some((index, file));
-            let line = row.line().and_then(|line| line.get().try_into().ok());
-            // An end sorts before the start of the sequence that follows it.
-            let (file, line) = match row.end_sequence() {
-                true => (u32::MAX, 0),
-                false => (file, line.unwrap_or(0)),
-            };
-            self.rows.pop_if(|last| last.address == address);
-            self.rows.push(Row {
-                address,
-                file,
-                line,
-            });
+                end = address.saturating_add(length).min(range.end);
+                let innermost = builder.chain_at(&context, address)?;
+                builder.push(address, innermost);
+                builder.push(end, None);
+            }
         }
-        Ok(())
+        Ok(builder.lines)
     }
 
-    pub fn at(&self, address: u64) -> Option<Source<'_>> {
-        let is_before = |row: &Row| row.address <= address;
-        let recent = self.recent.get();
-        let after = match self.rows.get(recent..recent + NEARBY) {
-            Some(near @ [first, .., last]) if is_before(first) && !is_before(last) => {
-                recent + near.iter().take_while(|row| is_before(row)).count()
-            }
-            _ => self.rows.partition_point(is_before),
-        };
-        self.recent.set(after.saturating_sub(1));
-        let row = self.rows[..after].last().filter(|row| row.line != 0)?;
-        Some(Source {
-            file: &self.files[row.file as usize],
-            line: row.line,
+    /// The frames at `address` that have a line, innermost first.
+    pub fn at<'a>(
+        &'a self,
+        address: u64,
+        paths: &'a Paths,
+    ) -> impl Iterator<Item = InlinedFrame<'a>> + Clone + use<'a> {
+        let after = self.rows.partition_point(|row| row.address <= address);
+        let innermost = self.rows[..after].last().and_then(|row| row.innermost);
+        let frame = |index: Option<u32>| index.map(|it| self.frames[it as usize]);
+        iter::successors(frame(innermost), move |it| frame(it.caller)).map(|it| InlinedFrame {
+            source: paths.source(it.file, it.line),
+            symbol: &self.symbols[it.symbol as usize],
         })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty()
     }
 }
 
-fn path<'a>(
-    unit: UnitRef<Bytes<'a>>,
-    header: &LineProgramHeader<Bytes<'a>>,
-    index: u64,
-) -> gimli::Result<String> {
-    let mut path = PathBuf::new();
-    if let Some(file) = header.file(index) {
-        path.extend(unit.comp_dir.map(|it| it.to_string_lossy().into_owned()));
-        let folder = file
-            .directory(header)
-            .filter(|_| file.directory_index() != 0);
-        for part in folder.into_iter().chain([file.path_name()]) {
-            path.push(&*unit.attr_string(part)?.to_string_lossy());
+impl Builder<'_> {
+    fn push(&mut self, address: u64, innermost: Option<u32>) {
+        let rows = &mut self.lines.rows;
+        rows.pop_if(|last| last.address == address);
+        if rows.last().is_none_or(|last| last.innermost != innermost) {
+            rows.push(Row { address, innermost });
         }
     }
-    let tidy: PathBuf = path.components().collect();
-    Ok(tidy.to_string_lossy().into_owned())
+
+    /// Stores the frames at `address`, and returns the index of the innermost.
+    fn chain_at(
+        &mut self,
+        context: &addr2line::Context<Reader>,
+        address: u64,
+    ) -> gimli::Result<Option<u32>> {
+        let mut frames = context.find_frames(address).skip_all_loads()?;
+        while let Some(frame) = frames.next()? {
+            let Some((path, line)) = frame.location.and_then(|it| it.file.zip(it.line)) else {
+                continue;
+            };
+            let name = frame.function.as_ref().map(|it| it.name.to_slice());
+            let name = name.transpose()?.unwrap_or_default();
+            let symbols = &mut self.lines.symbols;
+            self.found.push(StoredFrame {
+                file: *(self.files.entry(path.as_ptr())).or_insert_with(|| self.paths.add(path)),
+                line,
+                symbol: *self.symbols.entry(name.as_ptr()).or_insert_with(|| {
+                    symbols.push(String::from_utf8_lossy(&name).into_owned());
+                    symbols.len() as u32 - 1
+                }),
+                caller: None,
+            });
+        }
+        let stored = &mut self.lines.frames;
+        let mut caller = None;
+        for (depth, frame) in self.found.drain(..).rev().enumerate() {
+            let frame = StoredFrame { caller, ..frame };
+            if (self.chain.get(depth)).is_none_or(|&known| stored[known as usize] != frame) {
+                self.chain.truncate(depth);
+                self.chain.push(stored.len() as u32);
+                stored.push(frame);
+            }
+            caller = Some(self.chain[depth]);
+        }
+        Ok(caller)
+    }
 }

@@ -2,6 +2,7 @@
 //! of each region, and how hot those are.
 
 mod code;
+mod dwarf;
 mod file;
 mod flow;
 mod function;
@@ -10,16 +11,21 @@ mod lines;
 mod listing;
 mod markers;
 pub mod mca;
+mod names;
 pub mod prediction;
 pub mod profile;
 mod source;
+mod source_files;
 mod symbols;
 
 pub use code::Code;
 pub use file::{Binary, Position};
 pub use function::{BinaryFunction, Scope, ScopeKind};
 pub use instruction::{MachineInstruction, Role};
+pub use lines::InlinedFrame;
 pub use listing::{Listing, Syntax};
+pub use names::plain_name;
 pub use source::Source;
+pub use source_files::{SourceFinder, SourceOptions, SourceText};
 
 pub use crate::format::elf::Contents;

@@ -1,7 +1,6 @@
 //! What runs measured, laid over the regions of a binary.
 
 use std::collections::HashMap;
-use std::fs;
 use std::iter::Sum;
 use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
@@ -10,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::code::Code;
 use super::file::{Binary, Position};
-use crate::format::counts;
 use crate::format::ids::RegionId;
 use crate::format::sniper_stats::Stats;
+use crate::format::{counts, read_files};
 
 /// What was measured in some regions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -122,7 +121,7 @@ impl Profile {
 
     fn read_rows(&mut self, file: &Path) -> Result<Vec<(RegionId, Measured)>> {
         let name = file.display();
-        let bytes = fs::read(file).with_context(|| format!("cannot read {name}"))?;
+        let bytes = read_files::read(file).with_context(|| format!("cannot read {name}"))?;
         ensure!(!bytes.is_empty(), "{name}: the file is empty");
         if counts::is_counts(&bytes) {
             self.has_counts = true;

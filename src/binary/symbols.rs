@@ -1,9 +1,9 @@
 //! The names of what instructions refer to.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::OnceLock;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 use object::{
@@ -36,7 +36,7 @@ pub(super) struct SymbolName<'a> {
     pub mangled: Cow<'a, [u8]>,
     /// Says that this is the symbol's slot in a table, not the symbol.
     suffix: &'static str,
-    readable: OnceCell<String>,
+    readable: OnceLock<String>,
 }
 
 pub(super) struct Relocation {
@@ -59,7 +59,7 @@ impl<'a> SymbolName<'a> {
         Self {
             mangled: mangled.into(),
             suffix,
-            readable: OnceCell::new(),
+            readable: OnceLock::new(),
         }
     }
 }

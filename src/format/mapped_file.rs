@@ -8,6 +8,7 @@ use memmap2::Mmap;
 
 #[allow(unsafe_code)]
 pub(crate) fn map(path: &Path) -> Result<Mmap> {
+    super::read_files::note(path);
     let attempt = || {
         // Opening a named pipe would block.
         ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");

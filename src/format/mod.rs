@@ -8,6 +8,7 @@ pub mod estimate;
 pub mod frame_notes;
 pub mod ids;
 pub(crate) mod mapped_file;
+pub mod read_files;
 pub mod sniper_reuse;
 pub mod sniper_stats;
 pub mod symbol;

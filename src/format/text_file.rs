@@ -1,6 +1,5 @@
 //! What PIMProf's line-based files have in common.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
@@ -10,7 +9,8 @@ pub(super) const RULE: &str = "=================================================
 
 /// Reads a file and hands its text to `parse`. Errors gain the file's name.
 pub(super) fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let bytes =
+        super::read_files::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     parse(&text).with_context(|| path.display().to_string())
 }

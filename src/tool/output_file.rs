@@ -2,11 +2,13 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use tempfile::TempPath;
+
+use crate::format::read_files;
 
 /// A buffered output that replaces its destination only when [finished](Self::finish).
 pub struct OutputFile {
@@ -17,24 +19,11 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
-    /// Starts writing `path`, which must not be one of `inputs`.
+    /// Starts writing `path`, which must not be one of `inputs`, or any other file that is read
+    /// before it is finished.
     pub fn create(path: &Path, inputs: &[&Path]) -> Result<Self> {
-        let identity = |path: &Path| {
-            fs::metadata(path)
-                .ok()
-                .filter(|file| file.is_file())
-                .map(|file| (file.dev(), file.ino()))
-        };
-        if let Some(input) = inputs
-            .iter()
-            .find(|input| identity(input).is_some_and(|input| identity(path) == Some(input)))
-        {
-            bail!(
-                "writing {} would overwrite the input {}",
-                path.display(),
-                input.display()
-            );
-        }
+        inputs.iter().copied().for_each(read_files::note);
+        ensure_not_read(path)?;
         Self::open(path).with_context(|| format!("cannot write {}", path.display()))
     }
 
@@ -69,11 +58,44 @@ impl OutputFile {
 
     /// Puts the file in place.
     pub fn finish(mut self) -> Result<()> {
+        ensure_not_read(&self.destination)?;
         let persist = |file: TempPath| file.persist(&self.destination).map_err(io::Error::from);
         self.writer
             .flush()
             .and_then(|()| self.temporary.map_or(Ok(()), persist))
             .with_context(|| format!("cannot write {}", self.destination.display()))
+    }
+}
+
+fn ensure_not_read(path: &Path) -> Result<()> {
+    if let Some(input) = read_files::same_as(path) {
+        let (path, input) = (path.display(), input.display());
+        bail!("writing {path} would overwrite the input {input}");
+    }
+    Ok(())
+}
+
+/// The format that the suffix of `path` stands for. A name without a suffix, such as `/dev/stdout`,
+/// leaves that to `asked`, the value of `--format`. It is an error if the two disagree, or if the
+/// suffix is unknown and no format was asked for.
+pub fn format_for<F: Copy + PartialEq>(
+    path: Option<&Path>,
+    asked: Option<F>,
+    suffixes: &[(&str, F)],
+) -> Result<Option<F>> {
+    let Some((path, suffix)) = path.and_then(|it| Some((it.display(), it.extension()?))) else {
+        return Ok(asked);
+    };
+    let known = suffixes.iter().find(|it| suffix.eq_ignore_ascii_case(it.0));
+    match (known, asked) {
+        (Some(&(_, named)), Some(asked)) if named != asked => {
+            bail!("{path}: its suffix stands for another format than --format asks for")
+        }
+        (Some(&(_, format)), _) | (None, Some(format)) => Ok(Some(format)),
+        (None, None) => {
+            let list = Vec::from_iter(suffixes.iter().map(|it| it.0)).join(", .");
+            bail!("{path}: cannot write a file with this suffix; use one of .{list}")
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tables whose rows are regions, loops or functions.
 
-use std::io;
+use std::borrow::Cow;
+use std::io::{self, Write};
 
 use super::table::{Cell, Format, Table};
 use crate::binary::{BinaryFunction, Scope, ScopeKind, Source};
@@ -11,8 +12,11 @@ use crate::format::ids::RegionId;
 pub struct Subject<'a> {
     pub function_id: u64,
     pub block_id: Option<u64>,
+    /// The function's full name.
     pub name: &'a str,
+    pub short_name: &'a str,
     pub source: Option<Source<'a>>,
+    pub function: Option<&'a BinaryFunction<'a>>,
 }
 
 impl<'a> Subject<'a> {
@@ -22,7 +26,9 @@ impl<'a> Subject<'a> {
             function_id: function.id.0,
             block_id: region.map(|region| function.region_id(region).block),
             name: &function.name,
+            short_name: &function.short_name,
             source: region.map_or(function.source(), |region| function.region_source(region)),
+            function: Some(function),
         }
     }
 
@@ -35,31 +41,57 @@ impl<'a> Subject<'a> {
 
     /// A region of a simulation that is in no function of the binary.
     pub fn unplaced(id: RegionId) -> Self {
+        let name = match id {
+            RegionId::OUTSIDE => "(outside all regions)",
+            RegionId::MAIN => "(around main)",
+            _ => "(not in this binary)",
+        };
         Self {
             function_id: id.function.0,
             block_id: Some(id.block),
-            name: match id {
-                RegionId::OUTSIDE => "(outside all regions)",
-                RegionId::MAIN => "(around main)",
-                _ => "(not in this binary)",
-            },
+            name,
+            short_name: name,
             source: None,
+            function: None,
         }
+    }
+
+    /// The same line in the other files whose equal function shares the id.
+    pub fn twins(&self) -> Vec<Source<'a>> {
+        (self.function).map_or(Vec::new(), |function| function.twin_sources(self.source))
+    }
+
+    /// Its line and those of its twins, with short paths.
+    pub fn place(&self) -> Option<String> {
+        let own = self.source?.to_string();
+        Some((self.twins().iter()).fold(own, |place, twin| format!("{place}, {twin}")))
+    }
+
+    /// The name that people see.
+    pub fn label(&self, has_full_names: bool) -> Cow<'a, str> {
+        (if has_full_names {
+            self.name
+        } else {
+            self.short_name
+        })
+        .into()
     }
 }
 
 /// A table that puts the ids before each row's own cells, and the source and the name after them.
-/// Aligned text has one short `source` column where JSON and CSV have `file` and `line`.
+/// People get a short `source` and a short name. JSON and CSV get `file`, `line`, the full name
+/// and `also_at`.
 pub struct RegionTable<'a> {
     table: Table<'a>,
     format: Format,
+    has_full_names: bool,
 }
 
 impl<'a> RegionTable<'a> {
     pub fn new(format: Format, columns: impl IntoIterator<Item = &'a str>) -> Self {
-        let last: &[&str] = match format {
-            Format::Text | Format::Markdown | Format::Latex => &["source", "function"],
-            Format::Json | Format::Csv => &["file", "line", "function"],
+        let last: &[&str] = match format.is_for_people() {
+            true => &["source", "function"],
+            false => &["file", "line", "function", "also_at"],
         };
         let columns = (["function_id", "block_id"].into_iter())
             .chain(columns)
@@ -67,6 +99,15 @@ impl<'a> RegionTable<'a> {
         Self {
             table: Table::new(columns),
             format,
+            has_full_names: false,
+        }
+    }
+
+    /// Gives people the full names too.
+    pub fn with_full_names(self, has_full_names: bool) -> Self {
+        Self {
+            has_full_names,
+            ..self
         }
     }
 
@@ -76,20 +117,26 @@ impl<'a> RegionTable<'a> {
             format!("{:016x}", subject.function_id).into(),
             subject.block_id.into(),
         ];
-        let place = match self.format {
-            Format::Text | Format::Markdown | Format::Latex => {
-                [Some(source.map(Cell::text).into()), None]
-            }
-            Format::Json | Format::Csv => [
-                Some(source.map(|it| it.file).into()),
-                Some(source.map(|it| it.line).into()),
-            ],
-        };
-        let last = place.into_iter().flatten().chain([subject.name.into()]);
-        self.table.push(ids.into_iter().chain(cells).chain(last));
+        let first = ids.into_iter().chain(cells);
+        if self.format.is_for_people() {
+            let label = subject.label(self.has_full_names);
+            (self.table).push(first.chain([subject.place().into(), label.into()]));
+        } else {
+            let twins = subject.twins().into_iter();
+            self.table.push(first.chain([
+                source.map(|it| it.file).into(),
+                source.map(|it| it.line).into(),
+                subject.name.into(),
+                Vec::from_iter(twins.map(|it| format!("{}:{}", it.file, it.line))).into(),
+            ]));
+        }
     }
 
     pub fn print(&self) -> io::Result<()> {
         self.table.print(self.format)
+    }
+
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        self.table.write(out, self.format)
     }
 }

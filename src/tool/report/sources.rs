@@ -82,7 +82,8 @@ impl SourceFile {
     fn read(path: &str, built: Option<SystemTime>) -> Self {
         // Code compiled from a pipe names /dev/stdin.
         let metadata = fs::metadata(path).ok().filter(|it| it.is_file());
-        let Some((metadata, bytes)) = metadata.and_then(|it| Some((it, fs::read(path).ok()?)))
+        let Some((metadata, bytes)) = metadata
+            .and_then(|it| Some((it, crate::format::read_files::read(path.as_ref()).ok()?)))
         else {
             return Self {
                 problem: Some("not found"),

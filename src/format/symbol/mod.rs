@@ -1,31 +1,29 @@
 //! Symbol names as people read them.
 
+mod itanium;
+mod short;
+
 use std::fmt::{self, Write};
 
-use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+pub use short::with_template_depth;
 
 /// Longer names stay mangled. Back-references let a short symbol stand for gigabytes.
 const MAX_LENGTH: usize = 1 << 16;
-/// Deep enough for expression templates, and shallow enough for a thread's 2 MiB of stack.
-const MAX_DEPTH: u32 = 160;
 
-/// The source-level name of a C++ or Rust symbol. Any other name comes back as it is.
+/// The source-level name of a C++, Rust or Fortran symbol. Any other name comes back as it is.
 ///
 /// Rust's hash and ThinLTO's `.llvm.N` are dropped. Other suffixes tell a function's parts apart,
 /// so they stay: `_Z1fv.resume` is `f() [clone .resume]`.
 pub fn demangle(symbol: impl AsRef<[u8]>) -> String {
-    demangle_with(symbol.as_ref(), DemangleOptions::new())
+    demangle_with(symbol.as_ref(), true)
 }
 
-/// Like [`demangle`], without a C++ function's parameters and return type.
+/// Like [`demangle`], without a C++ function's parameters, return type, ABI tags and module.
 pub fn demangle_without_signature(symbol: impl AsRef<[u8]>) -> String {
-    demangle_with(
-        symbol.as_ref(),
-        DemangleOptions::new().no_params().no_return_type(),
-    )
+    demangle_with(symbol.as_ref(), false)
 }
 
-fn demangle_with(symbol: &[u8], options: DemangleOptions) -> String {
+fn demangle_with(symbol: &[u8], has_signature: bool) -> String {
     let symbol = String::from_utf8_lossy(symbol);
     let (name, version) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
     let name = without_thin_lto_suffix(name);
@@ -34,33 +32,46 @@ fn demangle_with(symbol: &[u8], options: DemangleOptions) -> String {
             .or(name.find('.'))
             .unwrap_or(name.len()),
     );
-    match (demangle_bare(mangled, options), clone) {
+    match (demangle_bare(mangled, has_signature), clone) {
         (None, _) => format!("{name}{version}"),
         (Some(readable), "") => readable + version,
         (Some(readable), _) => format!("{readable} [clone {clone}]{version}"),
     }
 }
 
-fn demangle_bare(mangled: &str, options: DemangleOptions) -> Option<String> {
-    let mut readable = Bounded(String::new());
+fn demangle_bare(mangled: &str, has_signature: bool) -> Option<String> {
     if mangled.len() > MAX_LENGTH {
-        return None;
+        None
     } else if mangled.starts_with("_R") || rust_legacy_length(mangled).is_some() {
-        write!(
-            readable,
-            "{:#}",
-            rustc_demangle::try_demangle(mangled).ok()?
-        )
-        .ok()?;
+        let mut readable = Bounded(String::new());
+        let parsed = rustc_demangle::try_demangle(mangled).ok()?;
+        write!(readable, "{parsed:#}").ok()?;
+        Some(readable.0)
     } else if mangled.starts_with("_Z") {
-        Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(MAX_DEPTH))
-            .ok()?
-            .structured_demangle(&mut readable, &options.recursion_limit(MAX_DEPTH))
-            .ok()?;
+        let readable = itanium::demangle(mangled, has_signature, MAX_LENGTH)?;
+        Some(match has_signature {
+            true => readable,
+            false => short::without_attachments(&readable),
+        })
     } else {
-        return None;
+        demangle_fortran(mangled.strip_prefix("_Q")?)
     }
-    Some(readable.0)
+}
+
+/// flang writes names in lower case, each after a capital that says what it is: a module, a
+/// submodule, a host procedure, and last a procedure or a variable.
+fn demangle_fortran(mangled: &str) -> Option<String> {
+    if mangled == "Qmain" {
+        return Some("MAIN".into());
+    }
+    let kinds: String = mangled.matches(char::is_uppercase).collect();
+    let is_known = mangled.starts_with(char::is_uppercase)
+        && matches!(kinds.trim_start_matches(['M', 'S', 'F']), "P" | "E" | "EC");
+    let names = mangled
+        .split(char::is_uppercase)
+        .filter(|it| !it.is_empty());
+    let readable = Vec::from_iter(names).join("::");
+    (is_known && !readable.is_empty()).then_some(readable)
 }
 
 fn without_thin_lto_suffix(name: &str) -> String {
@@ -101,7 +112,7 @@ impl Write for Bounded {
 
 #[cfg(test)]
 mod tests {
-    use super::demangle;
+    use super::{demangle, demangle_without_signature};
 
     #[test]
     fn each_language_and_suffix() {
@@ -121,10 +132,29 @@ mod tests {
                 "<a::B>::f [clone .cold]",
             ),
             ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
+            ("_QQmain", "MAIN"),
+            ("_QMheatFsolvePstep", "heat::solve::step"),
+            ("_QFPinner..omp_par", "inner [clone ..omp_par]"),
+            ("_QQcl.2E", "_QQcl.2E"),
         ] {
             assert_eq!(demangle(symbol), readable);
         }
         assert_eq!(demangle(b"a\xff"), "a\u{fffd}");
+    }
+
+    #[test]
+    fn constraints_modules_and_tags_are_read() {
+        for (symbol, bare) in [
+            (
+                "_ZN6solver5relaxITkSt8integraliEET_S1_",
+                "solver::relax<int>",
+            ),
+            ("_ZN3geoW4mathW4base4Grid4stepEi", "geo::Grid::step"),
+            ("_Z4nameB5cxx11v", "name"),
+            ("_ZN1aixEi", "a::operator[]"),
+        ] {
+            assert_eq!(demangle_without_signature(symbol), bare);
+        }
     }
 
     #[test]
@@ -135,11 +165,15 @@ mod tests {
         for unit in [
             "P", "1aI", "N1aI", "Z", "F", "A1_", "DTcl", "1aIX", "1aIL_Z", "Ncv", "IJ", "DTsr1aI",
         ] {
-            names.extend([40, 5000].map(|depth| format!("_Z1f{}", unit.repeat(depth))));
+            names.extend(
+                [40, 1020 / unit.len(), 60_000 / unit.len()]
+                    .map(|depth| format!("_Z1f{}", unit.repeat(depth))),
+            );
         }
         names.push(format!("_R{}", "Nv".repeat(5000)));
+        names.push(format!("_Z1f{}i", "PK".repeat(32_000)));
         for name in names {
-            assert_eq!(demangle(&name), name);
+            assert!(demangle(&name) == name, "{name:.60}");
         }
     }
 }
