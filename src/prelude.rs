@@ -9,5 +9,5 @@ pub use crate::ir::{
 pub use crate::passes::analysis::{Loop, Region};
 pub use crate::passes::{
     BlockPass, Changed, Context, FunctionAnalysis, FunctionPass, LoopPass, ModuleAnalysis,
-    ModulePass, Pass, RegionPass, Registry, SccPass,
+    ModulePass, Pass, PassOptions, RegionPass, Registry, RoiSource, SccPass,
 };

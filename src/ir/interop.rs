@@ -1,7 +1,8 @@
 //! Conversions to and from inkwell, for what this API lacks.
 //!
-//! inkwell frees what it erases, as C++ does, so its rules hold for whatever it touches. Each
-//! conversion to inkwell counts as an edit, since this side cannot see what happens there.
+//! inkwell frees what it erases, as C++ does, and would leave handles dangling. So the one safe way
+//! there needs the module to be unborrowed, and each way that mixes the two is `unsafe`.
+//! A conversion to inkwell counts as an edit, since this side cannot see what happens there.
 
 // Everything here is generic or `#[inline]`, so that only programs that use it link inkwell's code.
 // That code names every LLVM target and pass, whose constructors would run at each start.
@@ -19,10 +20,23 @@ use super::ffi::*;
 use super::{Block, Function, Instruction, Module, Type, TypeKind, Value};
 
 impl Module {
-    /// Lends the module to inkwell. Its `get_context` gives types and builders.
+    /// Lends the module to inkwell while no handle exists. Its `get_context` gives types and builders.
+    pub fn edit_with_inkwell<T>(
+        &mut self,
+        work: impl FnOnce(&inkwell::module::Module<'_>) -> T,
+    ) -> T {
+        self.sweep();
+        // SAFETY: there is no handle, and nothing of inkwell's can outlast the call.
+        unsafe { self.with_inkwell(work) }
+    }
+
+    /// Lends the module to inkwell while handles exist.
     ///
-    /// Erase through this API rather than inkwell's, which would leave handles dangling.
-    pub fn with_inkwell<'m, T>(
+    /// # Safety
+    /// Until the module is no longer borrowed, inkwell must not erase, detach or free anything in
+    /// it. That includes replacing all uses of a global or constant, and linking in another module.
+    /// Make those edits through the handles.
+    pub unsafe fn with_inkwell<'m, T>(
         &'m self,
         work: impl FnOnce(&inkwell::module::Module<'m>) -> T,
     ) -> T {
@@ -33,9 +47,12 @@ impl Module {
     }
 
     /// The handle of an inkwell value, which must be a constant or be placed in this module.
-    pub fn value_from_inkwell(&self, value: impl AsValueRef) -> Result<Value<'_>> {
+    ///
+    /// # Safety
+    /// The value must not have been freed.
+    pub unsafe fn value_from_inkwell(&self, value: impl AsValueRef) -> Result<Value<'_>> {
         let value = self.value(value.as_value_ref());
-        // SAFETY: inkwell vouches for the value, and each parent is tested before it is followed.
+        // SAFETY: the caller vouches for the value, and each parent is tested before it is followed.
         let is_ours = unsafe {
             let mut owner = value.raw;
             if value.is_a(LLVMIsAInstruction) {
@@ -53,11 +70,13 @@ impl Module {
     }
 
     /// The handle of an inkwell block of this module.
+    ///
+    /// # Safety
+    /// The block must not have been freed.
     #[inline]
-    pub fn block_from_inkwell(&self, block: BasicBlock<'_>) -> Result<Block<'_>> {
-        let function = block
-            .get_parent()
-            .map(|function| self.value_from_inkwell(function));
+    pub unsafe fn block_from_inkwell(&self, block: BasicBlock<'_>) -> Result<Block<'_>> {
+        // SAFETY: the function of a live block is live.
+        let function = (block.get_parent()).map(|it| unsafe { self.value_from_inkwell(it) });
         ensure!(
             matches!(function, Some(Ok(_))),
             "the inkwell block is not in this module"
@@ -66,9 +85,12 @@ impl Module {
     }
 
     /// The handle of an inkwell type of this module's context.
-    pub fn type_from_inkwell(&self, ty: impl AsTypeRef) -> Result<Type<'_>> {
+    ///
+    /// # Safety
+    /// The context of the type must still exist.
+    pub unsafe fn type_from_inkwell(&self, ty: impl AsTypeRef) -> Result<Type<'_>> {
         let raw = ty.as_type_ref();
-        // SAFETY: inkwell vouches for the type.
+        // SAFETY: the caller vouches for the type.
         let context = unsafe { LLVMGetTypeContext(raw) };
         ensure!(
             context == self.context.raw,
@@ -79,9 +101,12 @@ impl Module {
 }
 
 impl<'m> Type<'m> {
-    /// It for inkwell, which has no form for labels, tokens, metadata and target types.
+    /// The same type, as inkwell's, which has no form for labels, tokens, metadata and target types.
+    ///
+    /// # Safety
+    /// As for [`Module::with_inkwell`].
     #[inline]
-    pub fn to_inkwell(self) -> Option<AnyTypeEnum<'m>> {
+    pub unsafe fn to_inkwell(self) -> Option<AnyTypeEnum<'m>> {
         use TypeKind::{Label, Metadata, TargetExt, Token, X86Amx};
         let is_known = !matches!(self.kind(), Label | Metadata | TargetExt | Token | X86Amx);
         // SAFETY: it is a live type of a kind that inkwell knows.
@@ -90,28 +115,39 @@ impl<'m> Type<'m> {
 }
 
 impl<'m> Value<'m> {
-    /// It for inkwell, if it is a number, pointer, vector or aggregate.
+    /// The same value, as inkwell's type, if it is a number, pointer, vector or aggregate.
+    ///
+    /// # Safety
+    /// As for [`Module::with_inkwell`].
     #[inline]
-    pub fn to_inkwell(self) -> Option<BasicValueEnum<'m>> {
-        let is_basic = !self.ty().is_void() && self.ty().to_inkwell().is_some();
-        // SAFETY: it is a live value of a type that inkwell knows.
-        is_basic.then(|| unsafe { BasicValueEnum::new(self.edit()) })
+    pub unsafe fn to_inkwell(self) -> Option<BasicValueEnum<'m>> {
+        // SAFETY: the caller's promise; and it is a live value of a type that inkwell knows.
+        unsafe {
+            let is_basic = !self.ty().is_void() && self.ty().to_inkwell().is_some();
+            is_basic.then(|| BasicValueEnum::new(self.edit()))
+        }
     }
 }
 
 impl<'m> Instruction<'m> {
-    /// It for inkwell.
+    /// The same value, as inkwell's type.
+    ///
+    /// # Safety
+    /// As for [`Module::with_inkwell`].
     #[inline]
-    pub fn to_inkwell(self) -> InstructionValue<'m> {
+    pub unsafe fn to_inkwell(self) -> InstructionValue<'m> {
         // SAFETY: it is a live instruction.
         unsafe { InstructionValue::new(self.edit()) }
     }
 }
 
 impl<'m> Block<'m> {
-    /// It for inkwell.
+    /// The same value, as inkwell's type.
+    ///
+    /// # Safety
+    /// As for [`Module::with_inkwell`].
     #[inline]
-    pub fn to_inkwell(self) -> BasicBlock<'m> {
+    pub unsafe fn to_inkwell(self) -> BasicBlock<'m> {
         self.edit();
         // SAFETY: it is a live block.
         unsafe { BasicBlock::new(self.raw_block()) }.expect("a handle is never null")
@@ -119,9 +155,12 @@ impl<'m> Block<'m> {
 }
 
 impl<'m> Function<'m> {
-    /// It for inkwell.
+    /// The same value, as inkwell's type.
+    ///
+    /// # Safety
+    /// As for [`Module::with_inkwell`].
     #[inline]
-    pub fn to_inkwell(self) -> FunctionValue<'m> {
+    pub unsafe fn to_inkwell(self) -> FunctionValue<'m> {
         // SAFETY: it is a live function.
         unsafe { FunctionValue::new(self.edit()) }.expect("a handle is never null")
     }

@@ -75,6 +75,7 @@ pub use kinds::{
 };
 pub use metadata::{Metadata, MetadataNode};
 pub use module::Module;
+pub(crate) use module::llvm_major;
 pub use serialize::UseListOrder;
 pub use types::Type;
 pub use uses::Use;

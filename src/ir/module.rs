@@ -206,5 +206,13 @@ impl Module {
     }
 }
 
+/// The release of the LLVM that this code is linked with.
+pub(crate) fn llvm_major() -> u32 {
+    let (mut major, null) = (0, std::ptr::null_mut());
+    // SAFETY: it writes only to the places that are not null.
+    unsafe { LLVMGetVersion(&mut major, null, null) };
+    major
+}
+
 /// One mistake in a pass tends to repeat all over a module.
 const SHOWN_FINDING_LINES: usize = 20;

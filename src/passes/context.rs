@@ -1,18 +1,18 @@
-//! What a running pass is given: cached analyses, and a place to print.
+//! What a running pass is given: cached analyses, its options, and a place to print.
 
 use std::any::TypeId;
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::sync::Once;
+use std::str::FromStr;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
-use super::Changed;
-use super::analysis::{CallGraph, Cfg, Dominators, Loops, PostDominators, Regions};
+use super::changed::Changed;
+use super::options::PassOptions;
+use super::panics::without_panic;
 use crate::ir::{Function, Module};
 
 /// An analysis of one function, which [`Context::analysis`] computes once and keeps.
@@ -56,6 +56,11 @@ pub struct Context<'m> {
     others: Cache<'m>,
     report: RefCell<Vec<u8>>,
     changed: Cell<Changed>,
+    pub(super) options: RefCell<PassOptions>,
+    /// Whether the module has the notes that tell what the user selected.
+    pub(super) has_notes: OnceCell<bool>,
+    /// For each hook that a pass has named, the functions that run as part of it.
+    pub(super) hook_code: RefCell<HashMap<String, HashSet<Function<'m>>>>,
 }
 
 impl<'m> Context<'m> {
@@ -67,12 +72,20 @@ impl<'m> Context<'m> {
             others: Cache::default(),
             report: RefCell::default(),
             changed: Cell::new(Changed::No),
+            options: RefCell::default(),
+            has_notes: OnceCell::new(),
+            hook_code: RefCell::default(),
         }
     }
 
     /// The module that the pass runs on.
     pub fn module(&self) -> &'m Module {
         self.module
+    }
+
+    /// The value of an option that the pass has [declared](super::Pass::option).
+    pub fn option<T: FromStr<Err: fmt::Display>>(&self, name: &str) -> Result<T> {
+        self.options.borrow().get(name)
     }
 
     /// The result of analysis `A` for `function`.
@@ -92,36 +105,6 @@ impl<'m> Context<'m> {
         cached(&self.others, (TypeId::of::<A>(), None), || {
             A::compute(self.module, self)
         })
-    }
-
-    /// The control-flow graph of `function`.
-    pub fn cfg(&self, function: Function<'m>) -> Rc<Cfg<'m>> {
-        self.analysis::<Cfg<'static>>(function)
-    }
-
-    /// The dominator tree of `function`.
-    pub fn dominators(&self, function: Function<'m>) -> Rc<Dominators<'m>> {
-        self.analysis::<Dominators<'static>>(function)
-    }
-
-    /// The post-dominator tree of `function`.
-    pub fn post_dominators(&self, function: Function<'m>) -> Rc<Dominators<'m>> {
-        self.analysis::<PostDominators>(function)
-    }
-
-    /// The loops of `function`.
-    pub fn loops(&self, function: Function<'m>) -> Rc<Loops<'m>> {
-        self.analysis::<Loops<'static>>(function)
-    }
-
-    /// The single-entry single-exit regions of `function`.
-    pub fn regions(&self, function: Function<'m>) -> Rc<Regions<'m>> {
-        self.analysis::<Regions<'static>>(function)
-    }
-
-    /// The module's call graph.
-    pub fn call_graph(&self) -> Rc<CallGraph<'m>> {
-        self.module_analysis::<CallGraph<'static>>()
     }
 
     /// Drops all results, for a pass that needs fresh ones after its own edits.
@@ -177,36 +160,4 @@ fn cached<'m, T: 'm>(cache: &Cache<'m>, key: Key<'m>, compute: impl FnOnce() -> 
     let result = Rc::new(compute());
     cache.borrow_mut().insert(key, result.clone());
     result
-}
-
-thread_local! {
-    /// Present while this thread runs a pass, and filled in if that panics.
-    static PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
-}
-
-/// Turns a panic into an error with its message and place. Rust's own report, with the backtrace,
-/// is printed only if `RUST_BACKTRACE` asks for it.
-pub(super) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let usual = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            let place = panic
-                .location()
-                .map(|place| format!(" ({place})"))
-                .unwrap_or_default();
-            let message = format!("{}{place}", panic.payload_as_str().unwrap_or("no message"));
-            let caught =
-                PANIC.try_with(|slot| slot.borrow_mut().as_mut().map(|slot| *slot = message));
-            let wants_backtrace =
-                std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0");
-            if wants_backtrace || !matches!(caught, Ok(Some(()))) {
-                usual(panic);
-            }
-        }));
-    });
-    let outer = PANIC.replace(Some(String::new()));
-    let result = catch_unwind(AssertUnwindSafe(work));
-    let message = PANIC.replace(outer).unwrap_or_default();
-    result.unwrap_or_else(|_| Err(anyhow!("it panicked: {message}")))
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 
-use super::pass::Body;
-use super::{Context, Origin, Pass};
+use super::changed::Changed;
+use super::pass::{Body, Origin, Pass};
 use crate::ir::{Module, UseListOrder};
 use crate::toolchain::{Llvm, Tool};
 
@@ -13,7 +13,10 @@ impl Pass {
     /// Whatever `opt -passes=` accepts, such as `mem2reg` or `function(sroa,dce)`, as one pass.
     pub fn llvm(pipeline: &str) -> Self {
         let argument = format!("-passes={pipeline}");
-        let body = Body::Elsewhere(Arc::new(move |cx| run(&argument, cx).map(Some)));
+        let body = Body::OnModule(Arc::new(move |module, _, report| {
+            *module = run(&argument, module, report)?;
+            Ok(Changed::Yes)
+        }));
         Self {
             origin: Origin::Llvm,
             ..Self::new(pipeline, body)
@@ -28,13 +31,13 @@ fn opt(arguments: &[&str], input: Vec<u8>) -> Result<std::process::Output> {
     output.with_context(|| format!("cannot run {}", program.display()))
 }
 
-fn run(argument: &str, cx: &Context<'_>) -> Result<Module> {
+fn run(argument: &str, module: &Module, report: &mut Vec<u8>) -> Result<Module> {
     // Some passes print to stdout, so the module comes back through a file.
     let result = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
     let destination = format!("-o={}", result.path().display());
     let output = opt(
         &[argument, &destination],
-        cx.module().to_bitcode(UseListOrder::Keep),
+        module.to_bitcode(UseListOrder::Keep),
     )?;
     if !output.status.success() {
         bail!(
@@ -43,16 +46,16 @@ fn run(argument: &str, cx: &Context<'_>) -> Result<Module> {
             String::from_utf8_lossy(&output.stderr).trim_end()
         );
     }
-    cx.write_bytes(&output.stdout);
-    cx.write_bytes(&output.stderr);
+    report.extend(output.stdout);
+    report.extend(output.stderr);
     Module::parse(
         &std::fs::read(result.path())?,
-        &String::from_utf8_lossy(&cx.module().name()),
+        &String::from_utf8_lossy(&module.name()),
     )
 }
 
 /// The names of LLVM's passes, without their parameters.
-pub(crate) fn llvm_pass_names() -> Result<Vec<String>> {
+pub(crate) fn pass_names() -> Result<Vec<String>> {
     let listing = opt(&["--print-passes"], Vec::new())?.stdout;
     let mut names = Vec::new();
     let mut in_passes = false;

@@ -25,18 +25,29 @@
 
 pub mod analysis;
 mod builtin;
+mod changed;
 mod context;
-mod llvm;
+pub(crate) mod llvm;
+pub(crate) mod options;
+mod panics;
 mod pass;
 mod pipeline;
 pub mod plugin;
 mod registry;
+mod selection;
+pub(crate) mod suggestion;
+mod survey;
 mod traits;
 
+pub use changed::Changed;
 pub use context::{Context, FunctionAnalysis, ModuleAnalysis};
-pub(crate) use llvm::llvm_pass_names;
+pub use options::PassOptions;
 pub use pass::{ExtensionPoint, Origin, Pass};
 pub use pipeline::{Pipeline, PipelineOptions};
 pub use registry::Registry;
-pub(crate) use registry::suggest;
-pub use traits::{BlockPass, Changed, FunctionPass, LoopPass, ModulePass, RegionPass, SccPass};
+pub use selection::RoiBoundary;
+pub use survey::RoiSource;
+pub(crate) use survey::Surveyed;
+pub use traits::{BlockPass, FunctionPass, LoopPass, ModulePass, RegionPass, SccPass};
+
+pub use crate::format::ids::{FunctionId, RegionId};

@@ -2,11 +2,16 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::Context;
+use super::changed::Changed;
+use super::context::Context;
+use super::options::{self, Declared, PassOptions};
+use super::panics::without_panic;
+use super::survey::Surveyed;
 use super::traits::{self, BlockPass, FunctionPass, LoopPass, ModulePass, RegionPass, SccPass};
 use crate::ir::Module;
 
@@ -44,13 +49,19 @@ impl fmt::Display for Origin {
     }
 }
 
-type Runner<T> = Arc<dyn Fn(&Context<'_>) -> Result<T> + Send + Sync>;
+type OnHandles = dyn Fn(&Context<'_>) -> Result<()> + Send + Sync;
+type OnModule = dyn Fn(&mut Module, &PassOptions, &mut Vec<u8>) -> Result<Changed> + Send + Sync;
+type Survey = dyn for<'m> Fn(&Context<'m>) -> Result<Vec<Surveyed<'m>>> + Send + Sync;
 
 #[derive(Clone)]
 pub(super) enum Body {
-    Local(Runner<()>),
-    /// It works on a copy in another LLVM, and gives that back, verified, if it changed.
-    Elsewhere(Runner<Option<Module>>),
+    /// It works through handles, and shares analyses with the passes around it.
+    OnHandles(Arc<OnHandles>),
+    /// It runs while no handle exists, so it may free anything or replace the module. It appends its
+    /// report to the vector.
+    OnModule(Arc<OnModule>),
+    /// It tells what the markers would do. The pipeline runs it before users' passes.
+    Survey(Arc<Survey>),
 }
 
 /// A named pass, ready for a [`Registry`](super::Registry).
@@ -63,6 +74,7 @@ pub struct Pass {
     pub(super) point: ExtensionPoint,
     pub(super) always: bool,
     pub(super) origin: Origin,
+    pub(crate) options: PassOptions,
     pub(super) body: Body,
 }
 
@@ -72,7 +84,7 @@ macro_rules! constructor {
         pub fn $name(name: &str, pass: impl $kind + Clone + Send + Sync + 'static) -> Self {
             Self::new(
                 name,
-                Body::Local(Arc::new(move |cx| traits::$runner(pass.clone(), cx))),
+                Body::OnHandles(Arc::new(move |cx| traits::$runner(pass.clone(), cx))),
             )
         }
     };
@@ -86,6 +98,7 @@ impl Pass {
             point: ExtensionPoint::Late,
             always: false,
             origin: Origin::Program,
+            options: PassOptions::default(),
             body,
         }
     }
@@ -96,6 +109,45 @@ impl Pass {
     constructor!(loops, LoopPass, run_on_loops);
     constructor!(region, RegionPass, run_on_regions);
     constructor!(scc, SccPass, run_on_components);
+
+    /// Names a pass that is written against inkwell's `Module`.
+    ///
+    /// No handle of [`ir`](crate::ir) exists while it runs, so it may erase what it likes. inkwell's
+    /// own rule holds: do not use a value of inkwell's after erasing it. Its edits cannot be seen
+    /// from outside, so the module always counts as changed.
+    pub fn inkwell<F>(name: &str, pass: F) -> Self
+    where
+        F: Fn(&inkwell::module::Module<'_>, &PassOptions) -> Result<()> + Send + Sync + 'static,
+    {
+        let run = move |module: &mut Module, options: &PassOptions, _: &mut Vec<u8>| {
+            without_panic(|| module.edit_with_inkwell(|theirs| pass(theirs, options)))?;
+            Ok(Changed::Yes)
+        };
+        Self::new(name, Body::OnModule(Arc::new(run)))
+    }
+
+    /// The source of the answers about the user's selection and ids. It must edit nothing.
+    pub(crate) fn survey(
+        survey: impl for<'m> Fn(&Context<'m>) -> Result<Vec<Surveyed<'m>>> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new("survey", Body::Survey(Arc::new(survey)))
+    }
+
+    /// Declares an option, which users set with `pass<name=value>` and the pass reads with
+    /// [`Context::option`]. A `bool` can also be set with `pass<name>` and `pass<no-name>`.
+    #[must_use]
+    pub fn option<T>(mut self, name: &str, default: T, description: &str) -> Self
+    where
+        T: FromStr<Err: fmt::Display> + fmt::Display,
+    {
+        self.options.declared.push(Declared {
+            name: name.to_owned(),
+            default: default.to_string(),
+            description: description.to_owned(),
+            check: |text| options::parse::<T>(text).map(drop),
+        });
+        self
+    }
 
     /// Gives it the line that `pimtool opt --list` shows.
     #[must_use]

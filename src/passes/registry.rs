@@ -5,12 +5,15 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
-use super::{Origin, Pass, builtin, plugin};
+use super::pass::{Body, Origin, Pass};
+use super::suggestion::suggest_or_list;
+use super::{builtin, plugin};
 
 /// A set of named passes.
 #[derive(Clone, Debug)]
 pub struct Registry {
     pub(super) passes: Vec<Pass>,
+    pub(super) survey: Option<Pass>,
 }
 
 impl Default for Registry {
@@ -24,12 +27,16 @@ impl Registry {
     pub fn new() -> Self {
         Self {
             passes: builtin::all().into_iter().map(Pass::built_in).collect(),
+            survey: None,
         }
     }
 
     /// Adds a pass. A bad or repeated name is reported when a pipeline is built.
     pub fn add(&mut self, pass: Pass) -> &mut Self {
-        self.passes.push(pass);
+        match pass.body {
+            Body::Survey(_) => self.survey = Some(pass),
+            _ => self.passes.push(pass),
+        }
         self
     }
 
@@ -59,7 +66,10 @@ impl Registry {
             .find(|pass| pass.name == name)
             .ok_or_else(|| {
                 let names = self.passes.iter().map(Pass::name);
-                anyhow!("unknown pass `{name}`: {}", suggest_or_list(name, names))
+                anyhow!(
+                    "unknown pass `{name}`: {}",
+                    suggest_or_list(name, "passes", names)
+                )
             })
     }
 
@@ -78,29 +88,4 @@ impl Registry {
         }
         Ok(())
     }
-}
-
-/// Asks whether the closest of `known` was meant, if any is close.
-pub(crate) fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
-    let name = name.to_lowercase();
-    let (_, closest) = known
-        .map(|candidate| {
-            (
-                strsim::normalized_damerau_levenshtein(&name, candidate),
-                candidate,
-            )
-        })
-        .filter(|&(similarity, _)| similarity >= 0.6)
-        .min_by(|left, right| right.0.total_cmp(&left.0))?;
-    Some(format!("did you mean `{closest}`?"))
-}
-
-pub(super) fn suggest_or_list<'a>(
-    name: &str,
-    known: impl Iterator<Item = &'a str> + Clone,
-) -> String {
-    suggest(name, known.clone()).unwrap_or_else(|| match Vec::from_iter(known) {
-        names if names.is_empty() => "there are no passes".to_owned(),
-        names => format!("the passes are {}", names.join(", ")),
-    })
 }

@@ -2,28 +2,10 @@
 
 use anyhow::{Context as _, Result};
 
-use super::Context;
 use super::analysis::{Loop, Region};
+use super::changed::Changed;
+use super::context::Context;
 use crate::ir::{Block, Function, Module};
-
-/// What a pass did, which decides the analyses that are dropped.
-///
-/// A pass that edits and still answers `No` is taken to have answered `Yes`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Changed {
-    /// Nothing.
-    No,
-    /// It changed instructions, but no block or edge, so dominators and loops still hold.
-    Instructions,
-    /// Anything may have changed.
-    Yes,
-}
-
-impl From<bool> for Changed {
-    fn from(changed: bool) -> Self {
-        if changed { Self::Yes } else { Self::No }
-    }
-}
 
 /// Declares a pass trait, which functions of the same signature implement.
 macro_rules! pass_trait {

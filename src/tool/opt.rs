@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::output_file::OutputFile;
 use crate::ir::{Module, UseListOrder};
-use crate::passes::{
-    ExtensionPoint, Origin, Pass, Pipeline, PipelineOptions, Registry, llvm_pass_names, suggest,
-};
+use crate::passes::options::split_passes;
+use crate::passes::suggestion::suggest;
+use crate::passes::{ExtensionPoint, Origin, Pass, Pipeline, PipelineOptions, Registry, llvm};
 
 /// The arguments of `pimtool opt`.
 #[derive(clap::Args)]
@@ -18,7 +18,8 @@ pub struct Args {
     /// Text IR or bitcode; `-` reads stdin
     #[arg(required_unless_present = "list")]
     file: Option<PathBuf>,
-    /// The passes to run, in order: built-in ones, a plugin's, or LLVM's own
+    /// The passes to run, in order: built-in ones, a plugin's, or LLVM's own. Options go in
+    /// angle brackets, as in 'trace<line=64;no-stores>'
     #[arg(short, long, value_name = "A,B")]
     passes: Vec<String>,
     /// Load the passes of a plugin
@@ -30,7 +31,7 @@ pub struct Args {
     /// Write text IR instead of bitcode, as for an OUT that ends in .ll
     #[arg(short = 'S')]
     text: bool,
-    /// List the built-in and loaded passes
+    /// List the built-in and loaded passes, with their options
     #[arg(long, conflicts_with = "file")]
     list: bool,
     /// Print the IR to stderr after these passes
@@ -56,16 +57,19 @@ impl Args {
     }
 
     fn pipeline(&self, mut registry: Registry) -> Result<Pipeline> {
-        let passes = split_names(&self.passes);
+        let passes = split_passes(&self.passes);
         let mut llvm_names = Vec::new();
         for name in &passes {
-            if registry.find(name).is_ok() {
+            // The built-in passes have no options, so `verify<loops>` is LLVM's.
+            let takes_options = |pass: &Pass| *pass.origin() != Origin::BuiltIn;
+            let bare_name = name.split('<').next().unwrap_or(name).trim();
+            if registry.find(name).is_ok() || registry.find(bare_name).is_ok_and(takes_options) {
                 continue;
             }
             // opt itself judges what has parameters or nests.
             if !name.contains(['<', '(']) {
                 if llvm_names.is_empty() {
-                    llvm_names = llvm_pass_names().with_context(|| {
+                    llvm_names = llvm::pass_names().with_context(|| {
                         format!("`{name}` is not a pass of pimcc, and LLVM's cannot be listed")
                     })?;
                 }
@@ -85,7 +89,7 @@ impl Args {
         let options = PipelineOptions {
             passes,
             plugins: Vec::new(),
-            print_after: split_names(&self.print_after),
+            print_after: split_passes(&self.print_after),
             time_passes: self.time_passes,
         };
         Pipeline::new(registry, &options)
@@ -165,25 +169,6 @@ fn read_module(file: &Path) -> Result<Module> {
     Ok(module)
 }
 
-/// Splits at the commas that are outside the brackets of LLVM's `function(a,b)`.
-fn split_names(lists: &[String]) -> Vec<String> {
-    let mut names = Vec::new();
-    for list in lists {
-        let mut depth = 0;
-        let parts = list.split(|letter| {
-            depth += i32::from("(<".contains(letter)) - i32::from(")>".contains(letter));
-            letter == ',' && depth == 0
-        });
-        names.extend(
-            parts
-                .map(str::trim)
-                .filter(|name| !name.is_empty())
-                .map(str::to_owned),
-        );
-    }
-    names
-}
-
 fn list(registry: &Registry) -> Result<()> {
     let mut out = io::stdout().lock();
     let width = registry
@@ -207,6 +192,14 @@ fn list(registry: &Registry) -> Result<()> {
             write!(out, " ({})", path.file_name().unwrap_or_default().display())?;
         }
         writeln!(out)?;
+        for option in &pass.options.declared {
+            let (name, default) = (&option.name, &option.default);
+            writeln!(
+                out,
+                "{:width$}         <{name}={default}>  {}",
+                "", option.description
+            )?;
+        }
     }
     Ok(writeln!(
         out,

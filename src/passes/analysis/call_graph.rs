@@ -1,10 +1,11 @@
 //! Who calls whom.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use crate::graph::{Components, Graph};
 use crate::ir::{Call, Function, Instruction, Module};
-use crate::passes::{Context, ModuleAnalysis};
+use crate::passes::context::{Context, ModuleAnalysis};
 
 /// The direct calls among a module's functions, declarations included. A call of an alias counts as
 /// one of its function; calls through pointers have no edge.
@@ -13,6 +14,13 @@ pub struct CallGraph<'m> {
     functions: Vec<Function<'m>>,
     numbers: HashMap<Function<'m>, usize>,
     graph: Graph,
+}
+
+impl<'m> Context<'m> {
+    /// The module's call graph.
+    pub fn call_graph(&self) -> Rc<CallGraph<'m>> {
+        self.module_analysis::<CallGraph<'static>>()
+    }
 }
 
 impl ModuleAnalysis for CallGraph<'static> {

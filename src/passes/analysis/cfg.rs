@@ -1,10 +1,11 @@
 //! A function as a plain graph.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use crate::graph::Graph;
 use crate::ir::{Block, Function};
-use crate::passes::{Context, FunctionAnalysis};
+use crate::passes::context::{Context, FunctionAnalysis};
 
 /// A function's control-flow graph. Blocks are numbered in printed order, so the entry is 0.
 #[derive(Debug)]
@@ -12,6 +13,13 @@ pub struct Cfg<'m> {
     blocks: Vec<Block<'m>>,
     numbers: HashMap<Block<'m>, usize>,
     graph: Graph,
+}
+
+impl<'m> Context<'m> {
+    /// The control-flow graph of `function`.
+    pub fn cfg(&self, function: Function<'m>) -> Rc<Cfg<'m>> {
+        self.analysis::<Cfg<'static>>(function)
+    }
 }
 
 impl FunctionAnalysis for Cfg<'static> {

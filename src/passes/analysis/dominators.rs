@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Cfg;
 use crate::graph::DominatorTree;
 use crate::ir::{Block, Function, Instruction};
-use crate::passes::{Context, FunctionAnalysis};
+use crate::passes::context::{Context, FunctionAnalysis};
 
 /// A function's dominator tree, or its post-dominator tree, in which "dominates" reads
 /// "post-dominates".
@@ -14,6 +14,18 @@ pub struct Dominators<'m> {
     cfg: Rc<Cfg<'m>>,
     tree: DominatorTree,
     is_post: bool,
+}
+
+impl<'m> Context<'m> {
+    /// The dominator tree of `function`.
+    pub fn dominators(&self, function: Function<'m>) -> Rc<Dominators<'m>> {
+        self.analysis::<Dominators<'static>>(function)
+    }
+
+    /// The post-dominator tree of `function`.
+    pub fn post_dominators(&self, function: Function<'m>) -> Rc<Dominators<'m>> {
+        self.analysis::<PostDominators>(function)
+    }
 }
 
 impl FunctionAnalysis for Dominators<'static> {

@@ -5,13 +5,20 @@ use std::rc::Rc;
 use super::Cfg;
 use crate::graph::{LoopForest, LoopId};
 use crate::ir::{Block, Function, Opcode};
-use crate::passes::{Context, FunctionAnalysis};
+use crate::passes::context::{Context, FunctionAnalysis};
 
 /// The loops of a function. A cycle with several entries is not a loop.
 #[derive(Clone, Debug)]
 pub struct Loops<'m> {
     cfg: Rc<Cfg<'m>>,
     forest: Rc<LoopForest>,
+}
+
+impl<'m> Context<'m> {
+    /// The loops of `function`.
+    pub fn loops(&self, function: Function<'m>) -> Rc<Loops<'m>> {
+        self.analysis::<Loops<'static>>(function)
+    }
 }
 
 impl FunctionAnalysis for Loops<'static> {

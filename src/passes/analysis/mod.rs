@@ -11,6 +11,5 @@ mod regions;
 pub use call_graph::CallGraph;
 pub use cfg::Cfg;
 pub use dominators::Dominators;
-pub(super) use dominators::PostDominators;
 pub use loops::{Loop, Loops};
 pub use regions::{Region, Regions};

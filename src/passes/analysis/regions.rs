@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{Cfg, Dominators};
 use crate::graph::{RegionId, RegionTree};
 use crate::ir::{Block, Function};
-use crate::passes::{Context, FunctionAnalysis};
+use crate::passes::context::{Context, FunctionAnalysis};
 
 /// The regions of a function, as in LLVM's `RegionInfo`. The outermost is the function itself.
 #[derive(Clone, Debug)]
@@ -13,6 +13,13 @@ pub struct Regions<'m> {
     cfg: Rc<Cfg<'m>>,
     dominators: Rc<Dominators<'m>>,
     tree: Rc<RegionTree>,
+}
+
+impl<'m> Context<'m> {
+    /// The single-entry single-exit regions of `function`.
+    pub fn regions(&self, function: Function<'m>) -> Rc<Regions<'m>> {
+        self.analysis::<Regions<'static>>(function)
+    }
 }
 
 impl FunctionAnalysis for Regions<'static> {

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 /// The version of this interface. Any change to it takes a new number.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Borrowed bytes.
 #[repr(C)]
@@ -31,6 +31,13 @@ impl Bytes {
         }
         // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+
+    /// # Safety
+    /// The bytes must be valid during this call.
+    pub(super) unsafe fn text(self) -> String {
+        // SAFETY: the caller's promise.
+        String::from_utf8_lossy(unsafe { self.get() }).into_owned()
     }
 }
 
@@ -60,6 +67,22 @@ pub struct PassInfo {
     pub description: Bytes,
     /// [`EARLY`] and [`ALWAYS`], or 0.
     pub flags: u32,
+    /// Its options.
+    pub options: *const OptionInfo,
+    /// How many there are.
+    pub option_count: usize,
+}
+
+/// One option of a pass. All three texts are in UTF-8.
+#[repr(C)]
+#[derive(Debug)]
+pub struct OptionInfo {
+    /// Its name.
+    pub name: Bytes,
+    /// Its value if the user gives none. For a switch, that is `true` or `false`.
+    pub default: Bytes,
+    /// What it does.
+    pub description: Bytes,
 }
 
 /// The pass runs before optimisation.
@@ -68,8 +91,15 @@ pub const EARLY: u32 = 1;
 pub const ALWAYS: u32 = 2;
 
 /// Runs pass number `pass` on the module `name`, and hands each result to `reply`, with `host`.
-pub type Run =
-    unsafe extern "C" fn(pass: usize, name: Bytes, bitcode: Bytes, reply: Reply, host: *mut c_void);
+/// `options` is what the user wrote between `<` and `>`.
+pub type Run = unsafe extern "C" fn(
+    pass: usize,
+    options: Bytes,
+    name: Bytes,
+    bitcode: Bytes,
+    reply: Reply,
+    host: *mut c_void,
+);
 
 /// Takes a copy of one result: a [`REPORT`], [`MODULE`] or [`ERROR`].
 pub type Reply = unsafe extern "C" fn(host: *mut c_void, kind: u32, content: Bytes);

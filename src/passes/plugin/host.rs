@@ -8,10 +8,10 @@ use anyhow::{Context as _, Result, bail, ensure};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::abi::{self, Bytes};
-use crate::ir::{Module, UseListOrder};
-use crate::passes::pass::Body;
-use crate::passes::{Context, ExtensionPoint, Origin, Pass};
-use crate::toolchain::LLVM_MAJOR;
+use crate::ir::{Module, UseListOrder, llvm_major};
+use crate::passes::changed::Changed;
+use crate::passes::options::{Declared, PassOptions};
+use crate::passes::pass::{Body, ExtensionPoint, Origin, Pass};
 
 /// One pass of a loaded plugin.
 #[derive(Clone, Copy)]
@@ -46,34 +46,46 @@ pub(in crate::passes) fn load(path: &Path) -> Result<Vec<Pass>> {
         &*plugin
     };
     ensure!(
-        plugin.llvm_major == LLVM_MAJOR,
-        "it was built for LLVM {}, and this pimcc has LLVM {LLVM_MAJOR}: rebuild it",
-        plugin.llvm_major
+        plugin.llvm_major == llvm_major(),
+        "it was built for LLVM {}, and this pimcc has LLVM {}: rebuild it",
+        plugin.llvm_major,
+        llvm_major()
     );
-    let pass = |index| {
-        // SAFETY: the interface promises this many lasting entries.
-        let (name, description, flags) = unsafe {
-            let info = &*plugin.passes.add(index);
-            (info.name.get(), info.description.get(), info.flags)
-        };
-        let entry = Entry {
-            run: plugin.run,
-            index,
-        };
-        let body = Body::Elsewhere(Arc::new(move |cx| entry.run(cx)));
-        Pass {
-            description: String::from_utf8_lossy(description).into_owned(),
-            point: if flags & abi::EARLY == 0 {
-                ExtensionPoint::Late
-            } else {
-                ExtensionPoint::Early
-            },
-            always: flags & abi::ALWAYS != 0,
-            origin: Origin::Plugin(path.to_owned()),
-            ..Pass::new(&String::from_utf8_lossy(name), body)
-        }
-    };
+    // SAFETY: the interface promises this many passes.
+    let pass = |index| unsafe { import(plugin, index, path) };
     Ok((0..plugin.pass_count).map(pass).collect())
+}
+
+/// # Safety
+/// `plugin` must follow the interface, and have a pass with this index.
+unsafe fn import(plugin: &abi::Plugin, index: usize, path: &Path) -> Pass {
+    let entry = Entry {
+        run: plugin.run,
+        index,
+    };
+    let body = Body::OnModule(Arc::new(move |module, options, report| {
+        entry.run(module, options, report)
+    }));
+    // SAFETY: the caller's promise.
+    unsafe {
+        let info = &*plugin.passes.add(index);
+        let mut pass = Pass::new(&info.name.text(), body).describe(&info.description.text());
+        if info.flags & abi::EARLY != 0 {
+            pass.point = ExtensionPoint::Early;
+        }
+        pass.always = info.flags & abi::ALWAYS != 0;
+        pass.origin = Origin::Plugin(path.to_owned());
+        for option in (0..info.option_count).map(|at| &*info.options.add(at)) {
+            pass.options.declared.push(Declared {
+                name: option.name.text(),
+                default: option.default.text(),
+                description: option.description.text(),
+                // Only the plugin knows the type, so it checks the value when it runs.
+                check: |_| Ok(()),
+            });
+        }
+        pass
+    }
 }
 
 type Replies = Vec<(u32, Vec<u8>)>;
@@ -84,18 +96,21 @@ unsafe extern "C" fn keep_reply(replies: *mut c_void, kind: u32, content: Bytes)
 }
 
 impl Entry {
-    /// Runs the pass on a copy of the module, and gives that copy if it changed.
-    fn run(self, cx: &Context<'_>) -> Result<Option<Module>> {
-        let (name, bitcode) = (
-            cx.module().name(),
-            cx.module().to_bitcode(UseListOrder::Keep),
-        );
+    /// Runs the pass on a copy of the module, which takes its place if it changed.
+    fn run(
+        self,
+        module: &mut Module,
+        options: &PassOptions,
+        report: &mut Vec<u8>,
+    ) -> Result<Changed> {
+        let (name, bitcode) = (module.name(), module.to_bitcode(UseListOrder::Keep));
         let mut replies = Replies::new();
         let host = (&raw mut replies).cast();
         // SAFETY: the plugin stays loaded, and all that it is lent outlives the call.
         unsafe {
             (self.run)(
                 self.index,
+                Bytes::new(options.text.as_bytes()),
                 Bytes::new(&name),
                 Bytes::new(&bitcode),
                 keep_reply,
@@ -106,7 +121,7 @@ impl Entry {
         let (mut changed, mut error) = (None, None);
         for (kind, content) in replies {
             match kind {
-                abi::REPORT => cx.write_bytes(&content),
+                abi::REPORT => report.extend(content),
                 abi::MODULE => changed = Some(content),
                 _ => error = Some(content),
             }
@@ -114,8 +129,10 @@ impl Entry {
         if let Some(error) = error {
             bail!("{}", String::from_utf8_lossy(&error));
         }
-        changed
-            .map(|bitcode| Module::parse(&bitcode, &String::from_utf8_lossy(&name)))
-            .transpose()
+        let Some(bitcode) = changed else {
+            return Ok(Changed::No);
+        };
+        *module = Module::parse(&bitcode, &String::from_utf8_lossy(&name))?;
+        Ok(Changed::Yes)
     }
 }

@@ -1,6 +1,6 @@
 //! Passes in a separately built shared library.
 //!
-//! A plugin has its own copy of LLVM and of Rust's runtime, so only bytes cross to it: the module
+//! A plugin shares neither LLVM nor Rust's runtime with pimcc, so only bytes cross to it: the module
 //! goes in as bitcode, and comes back if it changed. [`abi`] is that C interface, and
 //! [`export_passes!`](crate::export_passes) implements it.
 

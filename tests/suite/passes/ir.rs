@@ -1,5 +1,7 @@
 //! Reading, building and writing IR.
 
+#![allow(unsafe_code)]
+
 use std::collections::{BTreeMap, HashSet};
 
 use pimcc::ir::{TailCall, UseListOrder};
@@ -58,7 +60,6 @@ pub fn ask_everything<'m>(value: Value<'m>, seen: &mut HashSet<Value<'m>>) {
         ty.element_count(),
         ty.elements().count(),
         ty.is_packed(),
-        ty.to_inkwell(),
     );
     let _ = (
         value.name(),
@@ -70,8 +71,9 @@ pub fn ask_everything<'m>(value: Value<'m>, seen: &mut HashSet<Value<'m>>) {
         value.gep_source_type(),
         value.as_f64(),
         value.addressed_block(),
-        value.to_inkwell(),
     );
+    // SAFETY: nothing is done with the results.
+    let _ = unsafe { (ty.to_inkwell(), value.to_inkwell()) };
     let _ = value
         .as_global()
         .map(|global| (global.linkage(), global.section(), global.aliasee()));
@@ -97,6 +99,8 @@ pub fn ask_everything<'m>(value: Value<'m>, seen: &mut HashSet<Value<'m>>) {
             it.inlined_locations().count(),
             it.switch_cases().count(),
             it.accessed_address(),
+            it.memory_accesses(),
+            it.loop_locations().count(),
         );
         let _ = it.as_call().map(|call| {
             (
@@ -312,20 +316,23 @@ fn constants_are_read_exactly() {
 fn inkwell_edits_the_same_module() -> Result<()> {
     let (module, other) = (parse(DIAMOND), parse(DIAMOND));
     let b = named(&module, "b");
-    let negated = module.with_inkwell(|theirs| {
-        let builder = theirs.get_context().create_builder();
-        builder.position_before(&b.to_inkwell());
-        builder.build_int_neg(
-            b.operand(0).unwrap().to_inkwell().unwrap().into_int_value(),
-            "negated",
-        )
-    })?;
-    b.set_operand(0, module.value_from_inkwell(negated)?)?;
-    assert_eq!(b.to_string(), "%b = mul i32 %negated, %a");
-    assert_eq!(
-        module.block_from_inkwell(b.block().to_inkwell())?,
-        b.block()
-    );
-    refused(other.value_from_inkwell(negated), "not in this module");
+    // SAFETY: inkwell only adds an instruction.
+    unsafe {
+        let negated = module.with_inkwell(|theirs| {
+            let builder = theirs.get_context().create_builder();
+            builder.position_before(&b.to_inkwell());
+            builder.build_int_neg(
+                b.operand(0).unwrap().to_inkwell().unwrap().into_int_value(),
+                "negated",
+            )
+        })?;
+        b.set_operand(0, module.value_from_inkwell(negated)?)?;
+        assert_eq!(b.to_string(), "%b = mul i32 %negated, %a");
+        assert_eq!(
+            module.block_from_inkwell(b.block().to_inkwell())?,
+            b.block()
+        );
+        refused(other.value_from_inkwell(negated), "not in this module");
+    }
     module.verify()
 }

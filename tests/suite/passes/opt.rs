@@ -179,7 +179,7 @@ fn foreign_libraries_are_refused() {
             "-DENTRY=pimcc_plugin -DFIELDS=99,22",
             "built for plugin ABI 99",
         ),
-        ("-DENTRY=pimcc_plugin -DFIELDS=1,17", "built for LLVM 17"),
+        ("-DENTRY=pimcc_plugin -DFIELDS=2,17", "built for LLVM 17"),
         ("-DENTRY=llvmGetPassPluginInfo -DFIELDS=0", "-fpass-plugin="),
     ] {
         let script = format!(
