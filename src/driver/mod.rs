@@ -81,7 +81,7 @@ impl Compiler {
                 return Ok(u8::from(answer.use_stderr()).into());
             }
         };
-        options.settings.complete()?;
+        options.settings = options.marking.settings()?;
         let llvm = Llvm::find()?;
         let call = CommandLine::new(llvm.tool(driver)?, args);
 

@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Parser};
 
 use super::prescan;
-use crate::marking::Settings;
+use crate::marking::{MarkingFlags, Settings};
 
 /// clang, with simulator markers and Rust passes. Every other argument goes to clang.
 #[derive(Clone, Debug, Parser)]
@@ -21,6 +21,10 @@ use crate::marking::Settings;
 #[command(disable_help_flag = true, disable_version_flag = true)]
 pub struct Options {
     #[command(flatten)]
+    pub marking: MarkingFlags,
+
+    /// What those flags and the environment amount to.
+    #[arg(skip)]
     pub settings: Settings,
 
     /// Passes to run before the markers, in order
@@ -70,7 +74,7 @@ impl Options {
     }
 
     /// The files, besides the sources, that an object is made from.
-    pub fn dependencies(&self) -> impl Iterator<Item = &PathBuf> {
-        self.settings.decisions.iter().chain(&self.load)
+    pub fn dependencies(&self) -> impl Iterator<Item = &Path> {
+        (self.settings.files()).chain(self.load.iter().map(PathBuf::as_path))
     }
 }

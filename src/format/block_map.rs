@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub const SECTION: &str = ".pimcc.map";
 
 const MAGIC: &[u8; 8] = b"PIMCCMAP";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// An index into [`Unit::names`].
 pub type Name = u32;
@@ -26,21 +26,33 @@ pub struct Unit {
     /// Symbols and file paths.
     pub names: Vec<String>,
     /// Every function that the compiler marked, whether or not the linker kept it.
-    pub functions: Vec<Function>,
+    pub functions: Vec<FunctionRecord>,
+    /// The end of the path of the file that was compiled. It is empty in a map of version 1.
+    pub source: String,
+    /// The globs of `--pim-only` and `--pim-skip` that matched nothing in that file.
+    pub unmatched: Vec<String>,
 }
 
 /// A marked function.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Function {
+pub struct FunctionRecord {
     /// The value in rbx.
     pub id: u64,
+    /// The id that version 1 of the hash gave it, if that is another. Older files hold that one.
+    pub former_id: Option<u64>,
     /// Its symbol, mangled.
     pub symbol: Name,
     /// Where it is defined, if there is debug information.
     pub place: Option<Place>,
-    /// Its regions by rising number. The first is the entry block, or the function itself.
-    pub regions: Vec<Region>,
+    /// Its regions by rising number. Number 0 is the entry block, or the function itself. It is
+    /// missing if a region file chose only loops.
+    pub regions: Vec<RegionRecord>,
 }
+
+/// The former name of [`FunctionRecord`].
+pub type Function = FunctionRecord;
+/// The former name of [`RegionRecord`].
+pub type Region = RegionRecord;
 
 /// A line of source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,7 +65,7 @@ pub struct Place {
 
 /// A block, a loop or a function. Code belongs to the innermost region around it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Region {
+pub struct RegionRecord {
     /// The value in rcx: the position of its first block in the optimised function.
     pub number: u32,
     /// Its first line, if there is debug information.
@@ -74,6 +86,31 @@ pub struct Region {
     pub stores: u32,
     /// IR instructions that compute: integer, floating-point and bitwise.
     pub arithmetic: u32,
+    /// If it heads a loop, the line on which that loop was written.
+    pub loop_place: Option<Place>,
+    /// The symbol of the function that holds that line, if the loop was inlined from there.
+    pub loop_function: Option<Name>,
+    /// Whether it heads a loop that cannot be a region, because of a computed or asm `goto`.
+    pub lacks_room: bool,
+}
+
+/// Whether `path` is in the system's headers or in Rust's standard library, and so not the user's.
+pub fn is_library_path(path: &str) -> bool {
+    const STARTS: [&str; 5] = [
+        "/usr/include/",
+        "/usr/local/include/",
+        "/usr/lib/",
+        "/rustc/",
+        "/rust/deps/",
+    ];
+    const PARTS: [&str; 4] = [
+        "/include/c++/",
+        "/lib/clang/",
+        "/lib/gcc/",
+        "/lib/rustlib/src/",
+    ];
+    STARTS.iter().any(|start| path.starts_with(start))
+        || PARTS.iter().any(|part| path.contains(part))
 }
 
 impl Unit {
@@ -117,6 +154,8 @@ impl Unit {
                 && regions.iter().all(|region| {
                     let loops = region.in_loop.iter().chain(&region.parent_loop);
                     is_place(region.place)
+                        && is_place(region.loop_place)
+                        && region.loop_function.is_none_or(is_name)
                         && region.callees.iter().copied().all(is_name)
                         && region.successors.iter().chain(loops).all(is_region)
                 })
@@ -132,22 +171,61 @@ pub fn read(mut section: &[u8]) -> Result<Vec<Unit>> {
         let rest = section.strip_prefix(MAGIC).context(DAMAGED)?;
         let (version, rest) = rest.split_first_chunk().context(DAMAGED)?;
         let (length, rest) = rest.split_first_chunk().context(DAMAGED)?;
-        match u32::from_le_bytes(*version) {
-            VERSION => {}
+        let decode = match u32::from_le_bytes(*version) {
+            1 => decode_version_1,
+            VERSION => |body: &[u8]| postcard::from_bytes(body).ok(),
             0 => bail!(DAMAGED),
             newer => bail!(
                 "the block map has version {newer}, and this pimtool reads up to {VERSION}: use \
                  the newer pimtool that came with the compiler"
             ),
-        }
+        };
         let length = u32::from_le_bytes(*length) as usize;
         let (body, rest) = rest.split_at_checked(length).context(DAMAGED)?;
-        let unit: Unit = postcard::from_bytes(body).ok().context(DAMAGED)?;
+        let unit: Unit = decode(body).context(DAMAGED)?;
         ensure!(unit.is_consistent(), DAMAGED);
         units.push(unit);
         section = rest;
     }
     Ok(units)
+}
+
+/// Version 1 had the first fields of each type, without `former_id`. postcard writes a struct as
+/// it does a tuple.
+fn decode_version_1(body: &[u8]) -> Option<Unit> {
+    type Loops = (u32, Option<u32>, Option<u32>);
+    type Region1 = (u32, Option<Place>, Loops, Vec<u32>, Vec<Name>, [u32; 3]);
+    type Function1 = (u64, Name, Option<Place>, Vec<Region1>);
+    let region = |(number, place, loops, successors, callees, counts): Region1| {
+        let ((loop_depth, in_loop, parent_loop), [loads, stores, arithmetic]) = (loops, counts);
+        RegionRecord {
+            number,
+            place,
+            loop_depth,
+            in_loop,
+            parent_loop,
+            successors,
+            callees,
+            loads,
+            stores,
+            arithmetic,
+            ..RegionRecord::default()
+        }
+    };
+    let function = |(id, symbol, place, regions): Function1| FunctionRecord {
+        id,
+        former_id: None,
+        symbol,
+        place,
+        regions: regions.into_iter().map(region).collect(),
+    };
+    let (settings, names, functions): (_, _, Vec<Function1>) = postcard::from_bytes(body).ok()?;
+    Some(Unit {
+        settings,
+        names,
+        functions: functions.into_iter().map(function).collect(),
+        ..Unit::default()
+    })
 }
 
 #[cfg(test)]
@@ -158,7 +236,7 @@ mod tests {
     use super::*;
 
     fn sample() -> Unit {
-        let looping = Region {
+        let looping = RegionRecord {
             number: 2,
             place: Some(Place { file: 1, line: 7 }),
             loop_depth: 1,
@@ -168,17 +246,19 @@ mod tests {
             loads: 3,
             stores: 4,
             arithmetic: 5,
-            ..Region::default()
+            ..RegionRecord::default()
         };
         Unit {
             settings: vec!["--pim-marker=sde".into()],
             names: vec!["f".into(), "a.c".into()],
-            functions: vec![Function {
+            functions: vec![FunctionRecord {
                 id: 300,
+                former_id: None,
                 symbol: 0,
                 place: None,
                 regions: vec![looping],
             }],
+            ..Unit::default()
         }
     }
 
@@ -189,8 +269,26 @@ mod tests {
 
     #[test]
     fn version_1_still_reads() {
-        assert_eq!(sample().encode().unwrap(), VERSION_1);
         assert_eq!(read(&VERSION_1.repeat(2)).unwrap(), [sample(), sample()]);
+    }
+
+    const VERSION_2: &[u8] =
+        b"PIMCCMAP\x02\0\0\0\x3d\0\0\0\x01\x10--pim-marker=sde\x02\x01f\x03a.c\
+        \x01\xac\x02\x01\x09\0\0\x01\x02\x01\x01\x07\x01\x01\x02\0\x01\x02\x01\0\x03\x04\x05\
+        \x01\x01\x06\0\x01\x03a.c\x01\x02g*";
+
+    #[test]
+    fn version_2_reads_beside_version_1() {
+        let mut unit = sample();
+        (unit.source, unit.unmatched) = ("a.c".into(), vec!["g*".into()]);
+        unit.functions[0].former_id = Some(9);
+        let header = &mut unit.functions[0].regions[0];
+        (header.loop_place, header.lacks_room) = (Some(Place { file: 1, line: 6 }), true);
+        assert_eq!(unit.encode().unwrap(), VERSION_2);
+        assert_eq!(
+            read(&[VERSION_2, VERSION_1].concat()).unwrap(),
+            [unit, sample()]
+        );
     }
 
     #[test]
@@ -204,11 +302,13 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn damage_gives_an_error_or_a_usable_map(at in 0..VERSION_1.len(), byte: u8) {
-            prop_assert!(at == 0 || read(&VERSION_1[..at]).is_err());
-            let mut bytes = VERSION_1.to_vec();
-            bytes[at] = byte;
-            prop_assert!(read(&bytes).iter().flatten().all(Unit::is_consistent));
+        fn damage_gives_an_error_or_a_usable_map(at in 0..VERSION_2.len(), byte: u8) {
+            for whole in [VERSION_1, VERSION_2].into_iter().filter(|it| at < it.len()) {
+                prop_assert!(at == 0 || read(&whole[..at]).is_err());
+                let mut bytes = whole.to_vec();
+                bytes[at] = byte;
+                prop_assert!(read(&bytes).iter().flatten().all(Unit::is_consistent));
+            }
         }
     }
 }

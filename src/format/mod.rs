@@ -1,11 +1,13 @@
 //! The files and ids that pimcc shares with simulators and users: each writer beside its reader.
 
 pub mod block_map;
+pub mod chosen;
 pub mod counts;
 pub mod decisions;
 pub mod elf;
 pub mod estimate;
 pub mod frame_notes;
+mod id_table;
 pub mod ids;
 pub(crate) mod mapped_file;
 pub mod read_files;

@@ -8,68 +8,143 @@ use object::{Object, ObjectSection};
 
 use super::fit;
 use super::line::Line;
-use crate::binary::{Binary, Contents};
 use crate::format::block_map::{self, Unit};
-use crate::marking::{self, Roi, Settings};
+use crate::format::elf::{self, Contents, MarkedCode, MarkedFunction};
+use crate::marking::{Marker, Roi, Settings};
 use crate::toolchain::report;
 
-/// Checks the output that the linker has made from `line`.
+/// Checks the output that the linker has made from `line`, under the link's own `settings`.
 pub fn check(line: &Line, settings: &Settings) -> Result<()> {
     let output = line.output();
     if line.has("r") || !output.is_file() {
         return Ok(());
     }
+    let is_asked = settings.marker != Marker::None && names_parts(&settings.flags().concat());
+    if !is_asked && !records_named_parts(output) {
+        return Ok(());
+    }
+    let files = std::iter::once(output.to_owned()).chain(shared_libraries(line));
+    let contents: Vec<_> = files.filter_map(|it| Contents::open(&it).ok()).collect();
+    let units: Vec<_> = (contents
+        .iter()
+        .map(|it| elf::map_units(it).unwrap_or_default()))
+    .collect();
+
     // libtool drops flags from links, and users put them into CFLAGS alone.
-    let recorded = settings
-        .decisions
-        .is_none()
-        .then(|| unit_with_decisions(output))
-        .flatten();
-    let setting = |given: &Option<PathBuf>, name| {
-        given
-            .clone()
-            .or_else(|| recorded.as_ref()?.setting(name).map(PathBuf::from))
-    };
-    let decisions = setting(&settings.decisions, "decisions");
-    let is_target = match setting(&settings.program, "program") {
-        Some(program) => is_named(output, &program),
+    let recorded: BTreeSet<_> = units
+        .iter()
+        .take(1)
+        .flatten()
+        .map(|it| &it.settings)
+        .collect();
+    let mut all = Vec::from_iter(is_asked.then(|| settings.clone()));
+    all.extend((recorded.into_iter()).filter_map(|flags| Settings::from_flags(flags).ok()));
+    let is_target = match all.iter().find_map(|it| it.program.as_ref()) {
+        Some(program) => is_named(output, program),
         None => !line.has("shared"),
     };
-    if !is_target || (decisions.is_none() && !matches!(settings.roi, Roi::Function(_))) {
+    if !is_target {
         return Ok(());
     }
 
-    let files = std::iter::once(output.to_owned()).chain(shared_libraries(line));
-    let contents: Vec<Contents> = files
-        .filter_map(|path| Contents::open(&path).ok())
-        .collect();
-    let binaries: Vec<Binary<'_>> = contents
-        .iter()
-        .filter_map(|it| Binary::parse(it).ok())
-        .collect();
-    let mut functions = binaries.iter().flat_map(Binary::functions);
-    // Not an error, since a configure script's probes lack the function too.
-    if let Roi::Function(name) = &settings.roi
-        && !functions.any(|function| marking::is_named(function.symbol(), name))
-    {
-        report(format!(
-            "pimcc: warning: {} has no marked function {name}, so --pim-roi never starts the \
-             region of interest\n",
-            output.display()
-        ));
+    let code: Vec<_> = (contents.iter().filter_map(|it| MarkedCode::read(it).ok())).collect();
+    let functions: Vec<_> = code.iter().flat_map(|it| &it.functions).collect();
+    // These are no errors, since a configure script's probes lack the functions too.
+    let mut warnings = unmatched_patterns(&all, &units.concat());
+    warnings.extend(missing_roi(&all, &functions));
+    for warning in warnings {
+        report(format!("pimcc: warning: {} {warning}\n", output.display()));
     }
-    decisions.map_or(Ok(()), |file| fit::check(&file, output, &binaries))
+    if let Some(file) = all.iter().find_map(|it| it.regions.as_ref()) {
+        let own = code.first().map_or(&[][..], |it| &it.functions);
+        fit::check_regions(file, output, &functions, own)?;
+    }
+    match all.iter().find_map(|it| it.decisions.as_ref()) {
+        Some(file) => fit::check_decisions(file, output, &functions),
+        None => Ok(()),
+    }
 }
 
-fn unit_with_decisions(output: &Path) -> Option<Unit> {
-    let contents = Contents::open(output).ok()?;
-    let file = object::File::parse(contents.bytes()).ok()?;
-    let section = file.section_by_name(block_map::SECTION)?.data().ok()?;
-    memchr::memmem::find(section, b"--pim-decisions=")?;
-    let units = block_map::read(section).ok()?;
-    units
-        .into_iter()
-        .find(|unit| unit.setting("decisions").is_some())
+/// Whether `text` holds a stored flag that names some part of a program.
+fn names_parts(text: &(impl AsRef<[u8]> + ?Sized)) -> bool {
+    let text = text.as_ref();
+    memchr::memmem::find_iter(text, "--pim-").any(|at| {
+        let is = |flag: &str| text[at + "--pim-".len()..].starts_with(flag.as_bytes());
+        // Another flag or a byte of length follows the value.
+        let is_roi = |value: &str| {
+            let next = text.get(at + "--pim-roi=".len() + value.len());
+            is(&format!("roi={value}")) && next.is_none_or(|it| *it == b'-' || *it < b' ')
+        };
+        ["decisions=", "regions=", "only=", "skip="]
+            .into_iter()
+            .any(is)
+            || (is("roi=") && !is_roi("main") && !is_roi("none"))
+    })
+}
+
+/// Most links need no check, and this finds that out without decoding the block map.
+fn records_named_parts(output: &Path) -> bool {
+    let search = || {
+        let contents = Contents::open(output).ok()?;
+        let file = object::File::parse(contents.bytes()).ok()?;
+        Some(names_parts(
+            file.section_by_name(block_map::SECTION)?.data().ok()?,
+        ))
+    };
+    search().unwrap_or(false)
+}
+
+/// Describes each glob of `--pim-only` and `--pim-skip` that matched nothing in any file.
+fn unmatched_patterns(all: &[Settings], units: &[Unit]) -> Vec<String> {
+    let patterns_of = |settings: &Settings| -> Vec<(&str, String)> {
+        let lists = [("only", &settings.only), ("skip", &settings.skip)].into_iter();
+        let patterns = lists.flat_map(|(flag, lists)| {
+            (lists.iter().flat_map(|it| it.iter())).map(move |it| (flag, it.text().to_owned()))
+        });
+        patterns.collect()
+    };
+    let (mut given, mut matched) = (BTreeSet::new(), BTreeSet::new());
+    let distinct: BTreeSet<_> = units
+        .iter()
+        .map(|it| (&it.settings, &it.unmatched))
+        .collect();
+    for (flags, unmatched) in distinct {
+        for pattern in Settings::from_flags(flags).iter().flat_map(patterns_of) {
+            if !unmatched.contains(&pattern.1) {
+                matched.insert(pattern.clone());
+            }
+            given.insert(pattern);
+        }
+    }
+    let asked: BTreeSet<_> = all.iter().flat_map(patterns_of).collect();
+    let describe = |pattern @ (flag, glob): &(&str, String)| match given.contains(pattern) {
+        true => format!(
+            "has no function or file that matches --pim-{flag}={glob}; check the spelling, and \
+             whether the function was inlined"
+        ),
+        false => format!("has no file that was compiled with --pim-{flag}={glob}"),
+    };
+    asked.difference(&matched).map(describe).collect()
+}
+
+/// Describes each glob of `--pim-roi` that matches no function which was compiled with it.
+fn missing_roi(all: &[Settings], functions: &[&MarkedFunction<'_>]) -> BTreeSet<String> {
+    let mut warnings = BTreeSet::new();
+    for settings in all {
+        let Roi::Function(names) = &settings.roi else {
+            continue;
+        };
+        let flag = names.to_string();
+        let with_flag = || (functions.iter()).filter(|it| it.unit.setting("roi") == Some(&flag));
+        let missing = (names.iter()).filter(|name| !with_flag().any(|it| name.names(it.symbol())));
+        warnings.extend(missing.map(|name| {
+            format!(
+                "has no marked function {}, so --pim-roi never starts the region of interest there",
+                name.text()
+            )
+        }));
+    }
+    warnings
 }
 
 /// Cargo links `my-tool` as `my_tool-HASH`, and libtool links a second copy as `lt-my-tool`.

@@ -4,11 +4,10 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use clap::Parser;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::settings::Settings;
 use crate::ir::{Function, Module};
 use crate::passes::{Changed, Context, ModulePass, Pass, PipelineOptions};
 
@@ -97,9 +96,9 @@ pub fn passes(module: &Module) -> Result<Option<Passes>> {
     Ok(all)
 }
 
-/// Whether marking `module` may read a decision file.
+/// Whether marking `module` may read a decision or region file.
 pub fn names_decisions(module: &Module) -> bool {
-    distinct(module, SETTINGS).any(|text| memmem::find(text, b"--pim-decisions=").is_some())
+    distinct(module, SETTINGS).any(Settings::flags_name_files)
 }
 
 fn distinct<'m>(module: &'m Module, attribute: &str) -> impl Iterator<Item = &'m [u8]> {
@@ -130,5 +129,5 @@ pub(super) fn in_module<'m>(module: &'m Module) -> impl Fn(Function<'m>) -> Opti
 /// The settings and the source file.
 pub(super) fn decode(text: &[u8]) -> Result<(Settings, String)> {
     let (source, flags): (String, Vec<String>) = serde_json::from_slice(text).context(DAMAGED)?;
-    Ok((Settings::try_parse_from(flags).context(DAMAGED)?, source))
+    Ok((Settings::from_flags(&flags).context(DAMAGED)?, source))
 }

@@ -1,72 +1,106 @@
-//! Writes the block map's record of a function.
+//! Writes the block map's records of a file's functions.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use super::Settings;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::group::Group;
+use super::locations::DEBUG_BODY;
 use super::regions::Regions;
-use crate::format::block_map::{self, Name, Place, Unit};
-use crate::format::ids::FunctionId;
-use crate::ir::{Function, Instruction, Opcode, SourceLocation};
+use super::roles;
+use super::survey::{Finding, Findings};
+use crate::format::block_map::{self, FunctionRecord, Name, Place, RegionRecord, Unit};
+use crate::format::decisions::{Decision, Decisions, Side};
+use crate::graph::LoopId;
+use crate::ir::{Call, Function, Instruction, Opcode, SourceLocation};
+
+/// The back end copies or fills up to this many bytes in place, and calls the C library for more.
+const MOST_BYTES_IN_PLACE: u64 = 128;
+/// The map keeps only so many parts of the source's path, to tell files of one name apart.
+const SOURCE_PARTS: usize = 3;
+
+/// The entry among the block map's settings that says which decisions the code was given.
+pub fn decisions_setting(decisions: &Decisions) -> String {
+    let hash = |row: &Decision| {
+        let side = u64::from(row.side == Side::Pim);
+        xxh3_64_with_seed(&row.region.offload_id().to_le_bytes(), side)
+    };
+    let digest = decisions.rows().iter().map(hash).fold(0, u64::wrapping_add);
+    format!("--pim-decisions-digest={digest:016x}")
+}
 
 /// Builds one unit of the map.
+#[derive(Default)]
 pub struct Describer<'m> {
-    pub unit: Unit,
+    unit: Unit,
     symbols: HashMap<Function<'m>, Name>,
-    files: HashMap<(&'m [u8], &'m [u8]), Name>,
+    /// The names of library functions, and of those that were inlined.
+    other_names: HashMap<&'m [u8], Name>,
+    /// By folder and file, its name and whether it is a library's.
+    files: HashMap<[&'m [u8]; 2], (Name, bool)>,
 }
 
 impl<'m> Describer<'m> {
-    pub fn new(settings: &Settings) -> Self {
-        Self {
-            unit: Unit {
-                settings: settings.flags(),
-                ..Unit::default()
-            },
-            symbols: HashMap::new(),
-            files: HashMap::new(),
+    pub fn describe(group: &Group<'m>, findings: &Findings<'m>) -> Unit {
+        let mut describer = Self::default();
+        findings.functions.iter().for_each(|it| describer.add(it));
+        let digest = group.decisions.as_ref().map(decisions_setting);
+        let cut = group.source.rmatch_indices('/').nth(SOURCE_PARTS - 1);
+        Unit {
+            settings: group.settings.flags().into_iter().chain(digest).collect(),
+            source: group.source[cut.map_or(0, |(slash, _)| slash + 1)..].to_owned(),
+            unmatched: findings.unmatched.clone(),
+            ..describer.unit
         }
     }
 
-    pub fn add(&mut self, function: Function<'m>, id: FunctionId, regions: Option<&Regions<'m>>) {
-        let place = function.location().map(|location| self.place(location));
+    fn add(&mut self, found: &Finding<'m>) {
+        let place = found.function.location().map(|at| self.place(at).0);
+        let regions = found.regions.as_ref();
         let mut described = regions.map_or_else(Vec::new, |regions| self.regions(regions));
-        if let Some(first) = described.first_mut()
+        if let Some(first) = described.first_mut().filter(|first| first.number == 0)
             && (first.place.is_none() || regions.is_some_and(|regions| !regions.are_blocks()))
         {
             first.place = place;
         }
-        let symbol = self.symbol(function);
-        self.unit.functions.push(block_map::Function {
-            id: id.0,
+        let symbol = self.symbol(found.function);
+        self.unit.functions.push(FunctionRecord {
+            id: found.identity.id.0,
+            former_id: found.identity.former.map(|id| id.0),
             symbol,
             place,
             regions: described,
         });
     }
 
-    fn regions(&mut self, regions: &Regions<'m>) -> Vec<block_map::Region> {
+    fn regions(&mut self, regions: &Regions<'m>) -> Vec<RegionRecord> {
         let forest = regions.forest();
-        let mut described: BTreeMap<usize, block_map::Region> = BTreeMap::new();
+        let mut described: BTreeMap<usize, RegionRecord> = BTreeMap::new();
         for number in regions.numbers() {
             let in_loop = forest.loop_of(number);
             // An unmarked loop between two marked ones has no number to refer to.
-            let header = |id| Some(regions.owner(forest.header(id)) as u32).filter(|&n| n != 0);
-            let region = block_map::Region {
+            let header = |id| Some(regions.owner(forest.header(id))? as u32).filter(|&n| n != 0);
+            let mut region = RegionRecord {
                 number: number as u32,
                 loop_depth: forest.depth_of(number) as u32,
                 in_loop: in_loop.and_then(header),
                 parent_loop: in_loop.and_then(|id| forest.parent(id)).and_then(header),
-                ..block_map::Region::default()
+                ..RegionRecord::default()
             };
+            if let Some(id) = in_loop.filter(|&id| forest.header(id) == number) {
+                self.describe_loop(&mut region, regions, id);
+            }
             described.insert(number, region);
         }
         for (number, block) in regions.cfg.blocks().iter().enumerate() {
-            let owner = regions.owner(number);
+            let Some(owner) = regions.owner(number) else {
+                continue;
+            };
             let region = described.entry(owner).or_default();
             let successors = regions.cfg.graph().successors(number).iter();
             let leaves = |&next: &usize| next != owner || regions.are_blocks();
-            let successors = successors.map(|&next| regions.owner(next)).filter(leaves);
+            let successors = (successors.filter_map(|&next| regions.owner(next))).filter(leaves);
             region.successors.extend(successors.map(|next| next as u32));
             for instruction in block.instructions() {
                 self.count(region, instruction);
@@ -83,14 +117,65 @@ impl<'m> Describer<'m> {
         described
     }
 
-    fn count(&mut self, region: &mut block_map::Region, instruction: Instruction<'m>) {
+    fn describe_loop(&mut self, header: &mut RegionRecord, regions: &Regions<'m>, id: LoopId) {
+        let (forest, graph) = (regions.forest(), regions.cfg.graph());
+        let branches = |blocks: Vec<usize>| {
+            (blocks.into_iter()).filter_map(|number| regions.cfg.blocks()[number].terminator())
+        };
+        let latches = || branches(forest.latches(graph, id));
+        // clang says where a loop starts. For other compilers' loops, the test stands in.
+        let frame =
+            (latches().find_map(|it| self.users_frame(it.loop_locations()))).or_else(|| {
+                let mut tests = branches(forest.exiting(graph, id)).chain(latches());
+                tests.find_map(|it| self.users_frame(it.inlined_locations()))
+            });
+        let own = regions.cfg.blocks()[0]
+            .function()
+            .location()
+            .map(|it| it.function);
+        // With -g, clang inlines an OpenMP body into a wrapper that has nearly the same name.
+        let is_own = |name: &[u8]| Some(name.strip_suffix(DEBUG_BODY).unwrap_or(name)) == own;
+        let inlined_from = frame
+            .map(|(_, at)| at.function)
+            .filter(|&it| Some(it) != own && !is_own(it));
+        header.loop_place = frame.map(|(place, _)| place);
+        header.loop_function = inlined_from.map(|name| self.other_name(name));
+        header.lacks_room = !regions.has_room_for_markers(id);
+        if !regions.are_blocks() {
+            header.place = header.loop_place;
+        }
+    }
+
+    /// The innermost of `frames` that is not in a library's source, or else the outermost.
+    fn users_frame(
+        &mut self,
+        frames: impl Iterator<Item = SourceLocation<'m>>,
+    ) -> Option<(Place, SourceLocation<'m>)> {
+        let mut found = None;
+        for frame in frames {
+            // Such code comes from several lines, and the call around it would mislead.
+            if frame.line == 0 {
+                found = None;
+                if !self.place(frame).1 {
+                    break;
+                }
+                continue;
+            }
+            let (place, is_library) = self.place(frame);
+            found = Some((place, frame));
+            if !is_library {
+                break;
+            }
+        }
+        found
+    }
+
+    fn count(&mut self, region: &mut RegionRecord, instruction: Instruction<'m>) {
         use Opcode::*;
         let opcode = instruction.opcode();
         if region.place.is_none() && opcode != Phi {
-            let in_function = instruction.inlined_locations().last();
-            region.place = in_function
-                .filter(|at| at.line > 0)
-                .map(|at| self.place(at));
+            let frame = self.users_frame(instruction.inlined_locations());
+            region.place = frame.map(|(place, _)| place);
         }
         let callee = instruction
             .as_call()
@@ -137,31 +222,48 @@ impl<'m> Describer<'m> {
         if let (Some(callee), None) = (callee, intrinsic) {
             region.callees.push(self.symbol(callee));
         }
+        let library_call = intrinsic.and_then(|_| library_call(instruction.as_call()?));
+        (region.callees).extend(library_call.map(|name| self.other_name(name.as_bytes())));
     }
 
     fn symbol(&mut self, function: Function<'m>) -> Name {
-        *self.symbols.entry(function).or_insert_with(|| {
-            let name = String::from_utf8_lossy(&function.name()).into_owned();
-            push(&mut self.unit, name.trim_start_matches('\x01').to_owned())
-        })
+        *(self.symbols.entry(function))
+            .or_insert_with(|| push(&mut self.unit, roles::symbol_of(function)))
     }
 
-    fn place(&mut self, at: SourceLocation<'m>) -> Place {
-        let file = *self
-            .files
-            .entry((at.directory, at.file))
-            .or_insert_with(|| {
-                let [directory, file] = [at.directory, at.file].map(String::from_utf8_lossy);
-                push(
-                    &mut self.unit,
-                    Path::new(&*directory).join(&*file).display().to_string(),
-                )
-            });
-        Place {
-            file,
-            line: at.line,
-        }
+    fn other_name(&mut self, name: &'m [u8]) -> Name {
+        *(self.other_names.entry(name))
+            .or_insert_with(|| push(&mut self.unit, String::from_utf8_lossy(name).into_owned()))
     }
+
+    /// The place, and whether it is in a library's source.
+    fn place(&mut self, at: SourceLocation<'m>) -> (Place, bool) {
+        let (file, is_library) =
+            *(self.files.entry([at.directory, at.file])).or_insert_with(|| {
+                let [directory, file] = [at.directory, at.file].map(String::from_utf8_lossy);
+                let path = Path::new(&*directory).join(&*file).display().to_string();
+                let is_library = block_map::is_library_path(&path);
+                (push(&mut self.unit, path), is_library)
+            });
+        (
+            Place {
+                file,
+                line: at.line,
+            },
+            is_library,
+        )
+    }
+}
+
+/// The function of the C library that the back end turns the intrinsic `call` into.
+fn library_call(call: Call<'_>) -> Option<&'static str> {
+    let name = call.callee().name();
+    let name = name.strip_prefix(b"llvm.")?;
+    let function = ["memcpy", "memmove", "memset"].into_iter().find(|it| {
+        (name.strip_prefix(it.as_bytes())).is_some_and(|types| types.starts_with(b".p0"))
+    })?;
+    let length = call.arguments().nth(2)?.as_u64();
+    (length.is_none_or(|bytes| bytes > MOST_BYTES_IN_PLACE)).then_some(function)
 }
 
 fn push(unit: &mut Unit, name: String) -> Name {

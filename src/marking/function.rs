@@ -2,17 +2,20 @@
 
 use anyhow::Result;
 
-use super::placement::{self, Event, Plan, Site};
+use super::placement::{self, Coverage};
 use super::regions::{self, Regions};
-use super::roi::Guard;
+use super::roles::is_main;
+use super::site::{self, Event, Site};
 use super::support::Runtime;
 use super::x86_64::asm::Asm;
+use super::x86_64::guard::Guard;
 use super::x86_64::{Kind, MarkedFunction, Spot, Writer};
 use super::{tail_calls, unwinding};
+use crate::format::chosen::RegionKind;
 use crate::format::decisions::{Decisions, Side};
 use crate::format::frame_notes::{Note, Open, Protocol, Region};
 use crate::format::ids::{FunctionId, RegionId};
-use crate::ir::{Builder, Function};
+use crate::ir::{Builder, Function, Instruction};
 
 /// The value of `uwtable` that keeps the unwind table right at every instruction.
 const ASYNCHRONOUS: u64 = 2;
@@ -31,6 +34,8 @@ pub struct Surroundings {
 pub struct Job<'a, 'm> {
     pub function: Function<'m>,
     pub id: FunctionId,
+    /// The id by which an older decision file may name it.
+    pub former_id: Option<FunctionId>,
     pub kind: &'a Kind,
     /// Its regions, if it is selected.
     pub regions: Option<Regions<'m>>,
@@ -38,6 +43,8 @@ pub struct Job<'a, 'm> {
     pub guard: Option<Guard>,
     /// Whether a call of it is the region of interest.
     pub is_roi: bool,
+    /// The calls in it that end the program, before which the region of interest ends.
+    pub program_ends: Vec<Instruction<'m>>,
 }
 
 impl<'m> Job<'_, 'm> {
@@ -46,11 +53,13 @@ impl<'m> Job<'_, 'm> {
         let regions = self.regions.as_ref().filter(|_| self.kind.writer.is_some());
         let base = self.base(regions);
         let outlasts_tail_calls = self.is_roi
-            || super::is_main(function)
+            || is_main(function)
+            || regions.is_some_and(|regions| regions.whole == Some(RegionKind::Thread))
             || function.attributes().get_string("disable-tail-calls") == Some(b"true");
         let is_unwound = surroundings.has_notes
             && (self.kind.protocol != Protocol::Silent || self.guard_needs_support());
-        if regions.is_some() && !outlasts_tail_calls {
+        let is_open_at_return = regions.is_some_and(|it| it.are_blocks() || it.whole.is_some());
+        if is_open_at_return && !outlasts_tail_calls {
             tail_calls::duplicate_returns(function)?;
         }
         if is_unwound {
@@ -62,18 +71,19 @@ impl<'m> Job<'_, 'm> {
             function.attributes().set("uwtable", ASYNCHRONOUS)?;
             let calls = function
                 .instructions()
-                .any(|it| placement::real_call(it).is_some());
+                .any(|it| site::real_call(it).is_some());
             let personality = (is_unwound && calls).then(|| {
                 unwinding::personality_directive(function, surroundings.carries_support, runtime)
             });
             prelude = Some(personality.transpose()?.unwrap_or_default());
         }
-        let sites = placement::place(&Plan {
+        let sites = placement::place(&Coverage {
             function,
             base,
             regions,
             region: &|number| self.region(number, false),
             outlasts_tail_calls,
+            program_ends: &self.program_ends,
             unwinder_ends_regions: self.kind.protocol != Protocol::Silent,
         })?;
 
@@ -165,12 +175,12 @@ impl<'m> Job<'_, 'm> {
     }
 
     fn base(&self, regions: Option<&Regions<'m>>) -> Vec<Open> {
-        let main = (super::is_main(self.function) && self.kind.writer.is_some()).then(|| Region {
+        let main = (is_main(self.function) && self.kind.writer.is_some()).then(|| Region {
             id: RegionId::MAIN,
             whole_function: true,
             side: self.side(RegionId::MAIN).filter(|&side| side == Side::Pim),
         });
-        let whole = regions.filter(|regions| !regions.are_blocks());
+        let whole = regions.and_then(|regions| regions.whole);
         let whole = whole.map(|_| self.region(regions::FUNCTION, true));
         let roi = (self.is_roi && self.guard.is_some()).then_some(Open::Roi);
         roi.into_iter()
@@ -188,7 +198,9 @@ impl<'m> Job<'_, 'm> {
     }
 
     fn side(&self, id: RegionId) -> Option<Side> {
-        self.decisions?.side(id)
+        let decisions = self.decisions?;
+        let former = self.former_id.filter(|_| id.function == self.id);
+        (decisions.side(id)).or_else(|| decisions.side(RegionId::new(former?.0, id.block)))
     }
 
     fn subject(&self, surroundings: Surroundings) -> MarkedFunction<'m> {

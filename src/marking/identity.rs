@@ -3,22 +3,76 @@
 //!
 //! Nothing goes in that `-g` or an edit to another function can change: no metadata, no names of
 //! values or types, and not the numbers that LLVM appends to keep local names apart.
+//!
+//! Version 2 of the hash reads [source locations](super::locations) in their plain form. Where
+//! that makes a difference, a function also has its id of version 1, so that old files still fit.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Settings;
+use super::locations;
+use super::settings::Granularity;
 use crate::format::ids::FunctionId;
 use crate::ir::{Function, Global, Instruction, Linkage, Type, Value, ValueKind};
 
 /// How far to follow constants that refer to other constants, which may form cycles.
 const MAX_DEPTH: u32 = 6;
 
+/// The ids of one function.
+#[derive(Clone, Copy)]
+pub struct Identity {
+    pub id: FunctionId,
+    /// Its id under version 1 of the hash, if that is another.
+    pub former: Option<FunctionId>,
+}
+
+impl Identity {
+    /// Every id by which a file may name the function.
+    pub fn all(self) -> impl Iterator<Item = FunctionId> {
+        std::iter::once(self.id).chain(self.former)
+    }
+}
+
 /// Gives ids to the functions of one module.
 #[derive(Default)]
 pub struct Identities<'m> {
+    current: Hasher<'m>,
+    former: Hasher<'m>,
+}
+
+impl<'m> Identities<'m> {
+    /// The ids of `function`, which was compiled from the file `source`, at this granularity and
+    /// loop depth.
+    pub fn assign(
+        &mut self,
+        function: Function<'m>,
+        source: &str,
+        shape: (Granularity, u32),
+    ) -> Identity {
+        if self.current.source.as_deref() != Some(source) {
+            self.current.source = Some(source.to_owned());
+            self.current.constants.clear();
+        }
+        let id = self.current.assign(function, source, shape);
+        let former = std::mem::take(&mut self.current.saw_location)
+            .then(|| self.former.assign(function, source, shape));
+        Identity {
+            id,
+            former: former.filter(|&former| former != id),
+        }
+    }
+}
+
+/// One version of the hash.
+#[derive(Default)]
+struct Hasher<'m> {
+    /// The file that locations are made plain for. Version 1 has none.
+    source: Option<String>,
+    /// Whether any location has been replaced by its plain form.
+    saw_location: bool,
     types: FxHashMap<Type<'m>, u64>,
-    constants: FxHashMap<(Value<'m>, u32), u64>,
+    /// Each constant's hash, and whether it holds a location that was replaced.
+    constants: FxHashMap<(Value<'m>, u32), (u64, bool)>,
     taken: FxHashSet<FunctionId>,
 }
 
@@ -40,24 +94,23 @@ impl Digest {
     }
 }
 
-impl<'m> Identities<'m> {
-    /// The id of `function`, which was compiled from the file `source`.
-    pub fn assign(
+impl<'m> Hasher<'m> {
+    fn assign(
         &mut self,
         function: Function<'m>,
         source: &str,
-        settings: &Settings,
+        (granularity, loop_depth): (Granularity, u32),
     ) -> FunctionId {
         let mut digest = Digest::default();
-        let (name, is_local) = stable_name(*function);
+        let (name, is_local) = self.name_of(*function);
         digest.bytes(name);
         if is_local {
             // Without its folder, so that it does not matter where the build runs.
             digest.bytes(source.rsplit('/').next().unwrap_or(source));
         }
         let name_hash = digest.finish();
-        digest.number(settings.granularity() as u64);
-        digest.number(settings.loop_depth());
+        digest.number(granularity as u64);
+        digest.number(loop_depth);
         digest.number(self.of_type(function.value_type()));
 
         let mut positions = FxHashMap::default();
@@ -148,9 +201,20 @@ impl<'m> Identities<'m> {
     }
 
     fn of_constant(&mut self, value: Value<'m>, depth: u32) -> u64 {
-        if let Some(&hash) = self.constants.get(&(value, depth)) {
-            return hash;
-        }
+        let (hash, has_location) = match self.constants.get(&(value, depth)) {
+            Some(&known) => known,
+            None => {
+                let before = std::mem::take(&mut self.saw_location);
+                let hash = self.of_new_constant(value, depth);
+                let entry = (hash, std::mem::replace(&mut self.saw_location, before));
+                *self.constants.entry((value, depth)).or_insert(entry)
+            }
+        };
+        self.saw_location |= has_location;
+        hash
+    }
+
+    fn of_new_constant(&mut self, value: Value<'m>, depth: u32) -> u64 {
         let mut digest = Digest::default();
         digest.bytes(value.kind().name());
         let mut parts = Vec::new();
@@ -161,9 +225,9 @@ impl<'m> Identities<'m> {
                     variable.linkage() == Linkage::Private && variable.is_read_only()
                 })
                 .and_then(|variable| variable.initializer());
-            parts.extend(content);
+            parts.extend(content.map(|content| self.plain_text(content).unwrap_or(content)));
             if content.is_none() {
-                digest.bytes(stable_name(global).0);
+                digest.bytes(self.name_of(global).0);
             }
         } else if let Some(asm) = value.as_inline_asm() {
             digest.bytes(asm.text);
@@ -178,15 +242,33 @@ impl<'m> Identities<'m> {
                 .into_iter()
                 .flatten()
                 .for_each(|word| digest.number(word));
-            parts.extend(value.operands());
+            let plain = self
+                .source
+                .as_ref()
+                .and_then(|_| locations::plain_fields(value));
+            self.saw_location |= plain.is_some();
+            parts = plain.unwrap_or_else(|| value.operands().collect());
         }
         for part in parts.into_iter().filter(|_| depth > 0) {
             digest.number(self.of_constant(part, depth - 1));
         }
-        *self
-            .constants
-            .entry((value, depth))
-            .or_insert(digest.finish())
+        digest.finish()
+    }
+
+    fn plain_text(&mut self, content: Value<'m>) -> Option<Value<'m>> {
+        let plain = locations::plain_text(content.constant_data()?, self.source.as_ref()?)?;
+        self.saw_location = true;
+        Some(content.module().const_bytes(&plain))
+    }
+
+    fn name_of(&mut self, global: Global<'_>) -> (Vec<u8>, bool) {
+        let (name, is_local) = stable_name(global);
+        let plain = self
+            .source
+            .as_ref()
+            .and_then(|_| locations::plain_name(&name));
+        self.saw_location |= plain.is_some();
+        (plain.unwrap_or(name), is_local)
     }
 }
 

@@ -1,75 +1,101 @@
-//! Marks a module: chooses its functions, and adds the map and the support that they need.
+//! Marks a module: surveys its functions, marks each, and adds the map and the support code.
 
-use std::collections::{BTreeMap, HashSet};
-
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
 use super::describe::Describer;
 use super::function::{Job, Surroundings};
-use super::identity::Identities;
-use super::regions::Regions;
-use super::roi::{self, Guard};
-use super::selection::Annotations;
+use super::settings::{Roi, Settings};
 use super::support::Runtime;
-use super::x86_64::{HOOKS, Kind};
-use super::{Marking, Roi, Settings, carried, unwinding};
-use crate::format::decisions::Decisions;
+use super::survey::Surveyor;
+use super::x86_64::Kind;
+use super::x86_64::guard::Guard;
+use super::{for_passes, group, roi, roles, selection, unwinding};
 use crate::format::frame_notes::Protocol;
-use crate::ir::{Function, Linkage, Module, ValueKind};
-use crate::passes::{Changed, Context};
+use crate::ir::{Function, Module};
+use crate::passes::{Changed, Context, ModulePass, Pass};
 
-/// Functions that came from one source file, with that file's settings.
-struct Group<'m> {
-    settings: Settings,
-    source: String,
-    kind: Kind,
-    decisions: Option<Decisions>,
-    functions: Vec<Function<'m>>,
+/// The pass that marks a module, after everything else.
+#[derive(Clone, Debug)]
+pub struct Marking {
+    /// For functions that carry no settings of their own.
+    pub settings: Settings,
+    /// Whether the code may end up in a shared library, between other code's throw and catch.
+    pub for_shared_library: bool,
+    /// Whether the program may have no unwinder to link with.
+    pub is_freestanding: bool,
+    /// Whether the back end may spread a function over several sections.
+    pub splits_functions: bool,
+    /// Whether exceptions use `setjmp`, in which case there are no unwind tables to hold notes.
+    pub lacks_unwind_tables: bool,
 }
 
 impl Marking {
-    pub(super) fn mark<'m>(&self, module: &'m Module, cx: &Context<'m>) -> Result<Changed> {
-        let groups = self.groups(module)?;
+    /// The passes that these settings need, each of which runs without being asked for.
+    pub fn passes(self) -> Vec<Pass> {
+        let mut passes = Vec::new();
+        let settings = &self.settings;
+        if matches!(settings.roi, Roi::Function(_)) || selection::may_name_functions(settings) {
+            passes.push(Pass::module("keep-named-functions", KeepNamed(settings.clone())).early());
+        }
+        let survey = for_passes::survey_pass(settings.clone());
+        passes.push(Pass::module("markers", self));
+        let passes = passes.into_iter().map(|pass| pass.always().built_in());
+        passes.chain([survey]).collect()
+    }
+}
+
+impl ModulePass for Marking {
+    fn run<'m>(&mut self, module: &'m Module, cx: &Context<'m>) -> Result<Changed> {
+        let groups: Vec<_> = (group::all(module, &self.settings)?.into_iter())
+            .filter_map(|group| Some((group.settings.marker.kind()?, group)))
+            .collect();
         if groups.is_empty() {
             return Ok(Changed::No);
         }
         let triple = module.triple();
-        for group in &groups {
-            super::check_target(&triple, &group.settings)?;
+        for (_, group) in &groups {
+            check_target(&triple, &group.settings)?;
         }
         let may_unwind = |function: Function<'_>| !function.attributes().has("nounwind");
         let surroundings = Surroundings {
-            has_notes: super::is_elf(&triple) && !self.lacks_unwind_tables,
+            has_notes: is_elf(&triple) && !self.lacks_unwind_tables,
             carries_support: self.for_shared_library || module.definitions().any(may_unwind),
             splits_functions: self.splits_functions,
         };
 
         // Every id is taken before anything changes.
         let mut runtime = Runtime::default();
-        let mut chooser = Chooser::new(module);
+        let mut surveyor = Surveyor::new(module);
         let mut jobs = Vec::new();
-        for group in &groups {
-            let mut describer = Describer::new(&group.settings);
-            describer
-                .unit
-                .settings
-                .extend(group.decisions.as_ref().map(super::decisions_setting));
-            for job in group
-                .functions
-                .iter()
-                .filter_map(|&function| chooser.job(group, function, cx))
-            {
-                describer.add(job.function, job.id, job.regions.as_ref());
-                jobs.push(job);
-            }
+        for (kind, group) in &groups {
+            let findings = surveyor.survey(group, kind, cx)?;
             if surroundings.has_notes {
-                runtime.add_map(&describer.unit.encode()?);
+                runtime.add_map(&Describer::describe(group, &findings).encode()?);
             }
+            let guard = || {
+                kind.roi.map(|code| Guard {
+                    code,
+                    calls: group.settings.roi_calls,
+                    skipped: group.settings.roi_skip,
+                    is_default: surveyor.has_default_roi(group),
+                })
+            };
+            jobs.extend(findings.functions.into_iter().map(|found| Job {
+                function: found.function,
+                id: found.identity.id,
+                former_id: found.identity.former,
+                kind,
+                regions: found.regions,
+                decisions: group.decisions.as_ref(),
+                guard: guard(),
+                is_roi: found.is_roi,
+                program_ends: found.program_ends,
+            }));
         }
 
-        let tracks_frames = |group: &Group<'_>| {
-            group.kind.protocol != Protocol::Silent
-                || (group.kind.roi.is_some() && matches!(group.settings.roi, Roi::Function(_)))
+        let tracks_frames = |(kind, group): &(Kind, group::Group<'_>)| {
+            kind.protocol != Protocol::Silent
+                || (kind.roi.is_some() && matches!(group.settings.roi, Roi::Function(_)))
         };
         if surroundings.has_notes
             && groups.iter().any(tracks_frames)
@@ -85,121 +111,46 @@ impl Marking {
         for job in &jobs {
             (job.run(surroundings, &mut runtime))
                 .with_context(|| format!("cannot mark {}", job.function.display_name()))?;
-            job.function.attributes().set_string(super::MARKED, "");
-            // Its notes describe a frame of its own, should this IR be optimised again.
-            super::forbid_inlining(job.function)?;
+            roles::set_marked(job.function)?;
         }
         module.append_asm(runtime.into_text());
         Ok(Changed::Yes)
     }
+}
 
-    fn groups<'m>(&self, module: &'m Module) -> Result<Vec<Group<'m>>> {
-        let origin_of = carried::in_module(module);
-        let mut by_origin: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for function in module
-            .definitions()
-            .filter(|&function| can_be_marked(function))
-        {
-            by_origin
-                .entry(origin_of(function))
-                .or_default()
-                .push(function);
+/// The early pass that keeps the functions that flags name from being inlined.
+#[derive(Clone)]
+struct KeepNamed(Settings);
+
+impl ModulePass for KeepNamed {
+    fn run<'m>(&mut self, module: &'m Module, _: &Context<'m>) -> Result<Changed> {
+        selection::protect(module, &self.0, &group::source_of(module))?;
+        if let Roi::Function(names) = &self.0.roi {
+            roi::protect(module, names)?;
         }
-        let mut groups = Vec::new();
-        for (origin, functions) in by_origin {
-            let own_source = || String::from_utf8_lossy(&module.source_file_name()).into_owned();
-            let (settings, source) = match origin {
-                Some(text) => carried::decode(text)?,
-                None => (self.settings.clone(), own_source()),
-            };
-            if let Some(kind) = settings.marker.kind() {
-                let decisions = settings
-                    .decisions
-                    .as_deref()
-                    .map(Decisions::read)
-                    .transpose()?;
-                groups.push(Group {
-                    settings,
-                    source,
-                    kind,
-                    decisions,
-                    functions,
-                });
-            }
-        }
-        Ok(groups)
+        Ok(Changed::Yes)
     }
 }
 
-/// A naked function has no room for markers, and an `available_externally` one is not emitted.
-fn can_be_marked(function: Function<'_>) -> bool {
-    !super::is_marked(function)
-        && !function.attributes().has("naked")
-        && function.linkage() != Linkage::AvailableExternally
+/// Fails, and says how to go on, unless code for `triple` can have these markers.
+pub fn check_target(triple: &str, settings: &Settings) -> Result<()> {
+    let Some(kind) = settings.marker.kind() else {
+        return Ok(());
+    };
+    ensure!(
+        triple.starts_with("x86_64-") && !triple.ends_with("x32"),
+        "markers are x86-64 instructions, and the target is {triple}: build for x86-64, or add \
+         --pim-marker=none to compile without them (passes still run)"
+    );
+    ensure!(
+        !kind.needs_support || triple.contains("-linux"),
+        "this kind of marker needs Linux, and the target is {triple}: choose another --pim-marker"
+    );
+    Ok(())
 }
 
-struct Chooser<'m> {
-    annotations: Annotations<'m>,
-    identities: Identities<'m>,
-    with_manual_roi: HashSet<Function<'m>>,
-}
-
-impl<'m> Chooser<'m> {
-    fn new(module: &'m Module) -> Self {
-        let has_manual_roi = |function: &Function<'_>| {
-            function
-                .instructions()
-                .any(|it| roi::manual_event(it).is_some())
-        };
-        Self {
-            annotations: Annotations::of(module),
-            identities: Identities::default(),
-            with_manual_roi: module.definitions().filter(has_manual_roi).collect(),
-        }
-    }
-
-    fn job<'a>(
-        &mut self,
-        group: &'a Group<'m>,
-        function: Function<'m>,
-        cx: &Context<'m>,
-    ) -> Option<Job<'a, 'm>> {
-        let Group {
-            settings,
-            source,
-            kind,
-            ..
-        } = group;
-        // A resolver runs before threads have storage and libraries are bound.
-        let is_resolver = || {
-            function
-                .users()
-                .any(|user| user.kind() == ValueKind::GlobalIFunc)
-        };
-        let is_hook = || HOOKS.iter().any(|hook| function.has_name(hook));
-        if kind.needs_support && (is_resolver() || is_hook()) {
-            return None;
-        }
-        let is_selected = self.annotations.selects(settings, function, source);
-        let is_main = super::is_main(function);
-        let is_roi = match &settings.roi {
-            Roi::Main => is_main && self.with_manual_roi.is_empty(),
-            Roi::None => false,
-            Roi::Function(name) => roi::is_function(function, name),
-        };
-        let has_manual_roi = self.with_manual_roi.contains(&function);
-        (is_selected || is_main || is_roi || has_manual_roi).then(|| Job {
-            function,
-            id: self.identities.assign(function, source, settings),
-            kind,
-            regions: is_selected.then(|| Regions::of(function, settings, cx)),
-            decisions: group.decisions.as_ref(),
-            guard: kind.roi.map(|code| Guard {
-                code,
-                calls: settings.roi_calls,
-                is_default: is_roi && settings.roi == Roi::Main,
-            }),
-            is_roi,
-        })
-    }
+fn is_elf(triple: &str) -> bool {
+    !["windows", "apple", "cygwin", "mingw", "uefi"]
+        .iter()
+        .any(|system| triple.contains(system))
 }

@@ -7,34 +7,14 @@ use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::regions::Regions;
+use super::site::{Event, Site, Step, real_call};
 use super::x86_64::is_fixed_slot;
 use super::{roi, tail_calls};
 use crate::format::frame_notes::{Open, Region};
-use crate::ir::{Block, Call, Function, Instruction, Opcode, TailCall};
-
-/// Something that the simulator is told.
-#[derive(Clone, Copy, Debug)]
-pub enum Event {
-    Start(Open),
-    End(Open),
-}
-
-/// An event, or none if the state is only restated, and the state after it.
-pub struct Step {
-    pub event: Option<Event>,
-    pub open: Vec<Open>,
-}
-
-/// The steps that go before one instruction.
-pub struct Site<'m> {
-    pub before: Instruction<'m>,
-    pub steps: Vec<Step>,
-    /// Whether the block's own code leaves rcx alone, so that its number can stay there.
-    pub spares_rcx: bool,
-}
+use crate::ir::{Block, Function, Instruction, Opcode, TailCall};
 
 /// What is to be marked in one function.
-pub struct Plan<'a, 'm> {
+pub struct Coverage<'a, 'm> {
     pub function: Function<'m>,
     /// What is open for the whole call.
     pub base: Vec<Open>,
@@ -43,12 +23,14 @@ pub struct Plan<'a, 'm> {
     pub region: &'a dyn Fn(usize) -> Region,
     /// Whether returns wait for calls in tail position.
     pub outlasts_tail_calls: bool,
+    /// The calls that end the program, before which the region of interest ends.
+    pub program_ends: &'a [Instruction<'m>],
     /// Whether the support ends a frame's blocks and loops before a landing pad runs.
     pub unwinder_ends_regions: bool,
 }
 
 /// The sites of `plan`'s function in the order of its blocks. The first is at its entry.
-pub fn place<'m>(plan: &Plan<'_, 'm>) -> Result<Vec<Site<'m>>> {
+pub fn place<'m>(plan: &Coverage<'_, 'm>) -> Result<Vec<Site<'m>>> {
     let blocks: Vec<Block<'m>> = plan.function.blocks().collect();
     let mut only_predecessors = FxHashMap::default();
     for &block in &blocks {
@@ -76,7 +58,7 @@ pub fn place<'m>(plan: &Plan<'_, 'm>) -> Result<Vec<Site<'m>>> {
 }
 
 struct Placer<'a, 'm> {
-    plan: &'a Plan<'a, 'm>,
+    plan: &'a Coverage<'a, 'm>,
     /// For each block, the one block that leads to it, if there is just one.
     only_predecessors: FxHashMap<Block<'m>, Option<Block<'m>>>,
     sites: FxHashMap<Block<'m>, Vec<Site<'m>>>,
@@ -85,6 +67,11 @@ struct Placer<'a, 'm> {
 impl<'m> Placer<'_, 'm> {
     fn blocks_are_regions(&self) -> bool {
         self.plan.regions.is_some_and(Regions::are_blocks)
+    }
+
+    /// Whether the frame has something open in any of its blocks.
+    fn ever_holds_any(&self) -> bool {
+        !self.plan.base.is_empty() || self.plan.regions.is_some()
     }
 
     fn inside(&self, block: Block<'m>) -> Vec<Open> {
@@ -155,16 +142,18 @@ impl<'m> Placer<'_, 'm> {
             self.change(top, &[], &inside);
         } else if self.blocks_are_regions() || restarts {
             self.change(top, &self.plan.base, &inside);
-        } else if !inside.is_empty() && !self.sites.contains_key(&block) && !only_branches(top) {
+        } else if self.ever_holds_any() && !self.sites.contains_key(&block) && !only_branches(top) {
             // The back end orders blocks as it likes, so each says what is open in it.
             self.change(top, &inside, &inside);
         }
 
         let mut may_have_left_block = false;
         for instruction in body() {
-            if let Some(event) = roi::manual_event(instruction) {
+            if self.plan.program_ends.contains(&instruction) {
+                self.push(instruction, Some(Event::End(Open::Roi)), &inside);
+            } else if let Some(event) = roi::manual_event(instruction) {
                 self.push(instruction, Some(event), &inside);
-            } else if let Some(call) = real_call(instruction).filter(|_| !inside.is_empty()) {
+            } else if let Some(call) = real_call(instruction).filter(|_| self.ever_holds_any()) {
                 if std::mem::take(&mut may_have_left_block) && self.plan.unwinder_ends_regions {
                     self.change(instruction, &inside, &inside);
                 }
@@ -197,7 +186,11 @@ impl<'m> Placer<'_, 'm> {
 
     /// Where the frame ends, if it does so at `last`, and what must stay open past that.
     fn exit_of(&self, last: Instruction<'m>) -> Option<(Instruction<'m>, Vec<Open>)> {
+        // The `main` that flang writes has a return after the call that exits.
+        let ends = self.plan.program_ends.iter();
+        let end = ends.copied().find(|end| end.block() == last.block());
         match last.opcode() {
+            Opcode::Ret if end.is_some() => end.map(|call| (call, Vec::new())),
             Opcode::Resume => Some((last, Vec::new())),
             Opcode::Ret => Some(match tail_calls::before_return(last) {
                 // The region of interest cannot wait for such a call, so it stays open.
@@ -268,11 +261,6 @@ fn top_of(block: Block<'_>) -> Option<Instruction<'_>> {
 fn only_branches(top: Instruction<'_>) -> bool {
     matches!(top.opcode(), Opcode::Br | Opcode::Switch)
         && !top.successors().any(|to| to == top.block())
-}
-
-/// A call that gets a frame of its own, from which an exception or a jump could come.
-pub fn real_call(instruction: Instruction<'_>) -> Option<Call<'_>> {
-    (instruction.as_call()).filter(|call| !call.is_intrinsic() && call.inline_asm().is_none())
 }
 
 fn needs_rcx(instruction: Instruction<'_>) -> bool {

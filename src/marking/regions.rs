@@ -1,8 +1,12 @@
 //! How a function's blocks fall into regions. A region has the number of its first block.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::{Granularity, Settings};
+use anyhow::{Result, bail};
+
+use super::settings::{Granularity, Settings};
+use crate::format::chosen::{Choice, RegionKind};
 use crate::graph::{LoopForest, LoopId};
 use crate::ir::{Block, Function, Opcode};
 use crate::passes::Context;
@@ -17,27 +21,74 @@ pub struct Regions<'m> {
     loops: Rc<Loops<'m>>,
     /// Unless every block is a region: for each loop, the innermost marked loop that holds it.
     marked_around: Option<Vec<Option<LoopId>>>,
+    /// The kind of the region that is the whole function, if there is one.
+    pub whole: Option<RegionKind>,
+    /// Whether a region file chose them.
+    pub are_chosen: bool,
 }
 
 impl<'m> Regions<'m> {
+    /// The regions that the granularity gives `function`.
     pub fn of(function: Function<'m>, settings: &Settings, cx: &Context<'m>) -> Self {
-        let (cfg, loops) = (cx.cfg(function), cx.loops(function));
-        let marked_around = (settings.granularity() != Granularity::Block).then(|| {
-            let forest = loops.forest();
-            let mut around = vec![None; forest.preorder().len()];
-            for id in forest.preorder() {
-                let is_marked = forest.depth(id) <= settings.loop_depth() as usize
-                    && has_room_on_every_edge(&cfg, forest, id);
-                let outer = forest.parent(id).and_then(|parent| around[parent.index()]);
-                around[id.index()] = if is_marked { Some(id) } else { outer };
-            }
-            around
-        });
-        Self {
-            cfg,
-            loops,
-            marked_around,
+        let mut regions = Self::blocks(function, cx);
+        if settings.granularity != Granularity::Block {
+            regions.whole = Some(RegionKind::Function);
+            regions.mark_loops(|forest, id| forest.depth(id) <= settings.loop_depth() as usize);
         }
+        regions
+    }
+
+    /// The regions that a region file gives `function`. It is an error if one cannot be marked.
+    pub fn chosen(function: Function<'m>, choice: &Choice, cx: &Context<'m>) -> Result<Self> {
+        let mut regions = Self::blocks(function, cx);
+        (regions.whole, regions.are_chosen) = (choice.whole, true);
+        regions.mark_loops(|forest, id| choice.loops.contains(&(forest.header(id) as u64)));
+        let marked: HashSet<_> = regions.numbers().map(|number| number as u64).collect();
+        if let Some(&number) = choice.loops.iter().find(|it| !marked.contains(it)) {
+            let forest = regions.forest();
+            let problem = match forest
+                .preorder()
+                .any(|id| forest.header(id) as u64 == number)
+            {
+                true => {
+                    "a computed goto enters or leaves that loop, which leaves no room for markers"
+                }
+                false => {
+                    "no loop has that number (`pimtool profile --show loops` lists those that do)"
+                }
+            };
+            bail!(
+                "cannot mark loop {number} of {}: {problem}",
+                function.display_name()
+            );
+        }
+        Ok(regions)
+    }
+
+    fn blocks(function: Function<'m>, cx: &Context<'m>) -> Self {
+        Self {
+            cfg: cx.cfg(function),
+            loops: cx.loops(function),
+            marked_around: None,
+            whole: None,
+            are_chosen: false,
+        }
+    }
+
+    fn mark_loops(&mut self, is_wanted: impl Fn(&LoopForest, LoopId) -> bool) {
+        let forest = self.forest();
+        let mut around = vec![None; forest.preorder().len()];
+        for id in forest.preorder() {
+            let is_marked = is_wanted(forest, id) && self.has_room_for_markers(id);
+            let outer = forest.parent(id).and_then(|parent| around[parent.index()]);
+            around[id.index()] = if is_marked { Some(id) } else { outer };
+        }
+        self.marked_around = Some(around);
+    }
+
+    /// Whether the loop can be a region.
+    pub fn has_room_for_markers(&self, id: LoopId) -> bool {
+        has_room_on_every_edge(&self.cfg, self.forest(), id)
     }
 
     pub fn forest(&self) -> &LoopForest {
@@ -49,12 +100,12 @@ impl<'m> Regions<'m> {
         self.marked_around.is_none()
     }
 
-    /// The innermost region that holds block `number`.
-    pub fn owner(&self, number: usize) -> usize {
+    /// The innermost region that holds block `number`. Without one, it is left to the caller's.
+    pub fn owner(&self, number: usize) -> Option<usize> {
         if self.are_blocks() {
-            return number;
+            return Some(number);
         }
-        self.marked_loops(number).next().unwrap_or(FUNCTION)
+        (self.marked_loops(number).next()).or(self.whole.map(|_| FUNCTION))
     }
 
     /// The regions that hold block `number`, outermost first, without the function itself.
@@ -69,7 +120,7 @@ impl<'m> Regions<'m> {
 
     /// Every region's number, in rising order.
     pub fn numbers(&self) -> impl Iterator<Item = usize> {
-        (0..self.cfg.blocks().len()).filter(|&number| self.owner(number) == number)
+        (0..self.cfg.blocks().len()).filter(|&number| self.owner(number) == Some(number))
     }
 
     fn marked_loops(&self, number: usize) -> impl Iterator<Item = usize> {

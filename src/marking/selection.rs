@@ -1,53 +1,13 @@
-//! Which functions are marked, and which is the region of interest.
+//! Which functions `--pim-only`, `--pim-skip` and the attributes of pimcc.h select.
 
-use std::collections::HashSet;
-use std::fmt;
-use std::str::FromStr;
+use std::collections::{BTreeSet, HashSet};
 
-use globset::{Glob, GlobSet};
+use anyhow::Result;
 
-use super::{Settings, carried};
-use crate::format::symbol;
-use crate::ir::{Function, Module};
-
-/// The value of one `--pim-only` or `--pim-skip`: globs with commas between them.
-#[derive(Clone, Debug)]
-pub struct Patterns {
-    text: String,
-    globs: GlobSet,
-}
-
-impl FromStr for Patterns {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let globs = split_outside_brackets(text)
-            .map(|pattern| match pattern {
-                "" => Err("a pattern is empty".to_owned()),
-                _ => Glob::new(&pattern.replace("[]", r"\[\]")).map_err(|error| error.to_string()),
-            })
-            .collect::<Result<Vec<_>, _>>()?;
-        Ok(Self {
-            text: text.to_owned(),
-            globs: GlobSet::new(globs).map_err(|error| error.to_string())?,
-        })
-    }
-}
-
-impl fmt::Display for Patterns {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-fn split_outside_brackets(text: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0;
-    text.split(move |letter| {
-        depth += i32::from("(<[{".contains(letter)) - i32::from(")>]}".contains(letter));
-        letter == ',' && depth <= 0
-    })
-    .map(str::trim)
-}
+use super::patterns::{self, Pattern, Patterns};
+use super::settings::Settings;
+use super::{carried, roles};
+use crate::ir::{Function, Linkage, Module};
 
 /// The functions that carry each attribute of pimcc.h.
 #[derive(Default)]
@@ -76,55 +36,79 @@ impl<'m> Annotations<'m> {
         found.choosing_files = found.only.iter().copied().map(carried::own).collect();
         found
     }
+}
 
-    /// Whether `function` from the file `source` gets regions. Skipping wins over choosing.
-    pub fn selects(&self, settings: &Settings, function: Function<'m>, source: &str) -> bool {
-        let has_patterns = !(settings.only.is_empty() && settings.skip.is_empty());
-        let mut names = Vec::new();
-        if has_patterns {
-            // The compiler names the parts that it outlines `parent.something`.
-            let symbol = String::from_utf8_lossy(&function.name()).into_owned();
-            let parent = symbol.split('.').next().filter(|parent| *parent != symbol);
-            names.extend(parent.into_iter().chain([&*symbol]).flat_map(spellings));
-            let tails = source
-                .match_indices('/')
-                .map(|(slash, _)| &source[slash + 1..]);
-            names.extend(tails.chain([source]).map(str::to_owned));
+/// Applies the patterns of one file to its functions.
+pub struct Filter<'a> {
+    settings: &'a Settings,
+    /// The names that the file goes by.
+    file: Vec<&'a str>,
+    matched: HashSet<&'a str>,
+}
+
+impl<'a> Filter<'a> {
+    pub fn new(settings: &'a Settings, source: &'a str) -> Self {
+        Self {
+            settings,
+            file: patterns::file_names(source),
+            matched: HashSet::new(),
         }
-        let matches = |lists: &[Patterns]| {
-            (lists.iter()).any(|list| names.iter().any(|name| list.globs.is_match(name)))
+    }
+
+    /// Whether `function` gets regions. Skipping wins over choosing.
+    pub fn selects<'m>(&mut self, function: Function<'m>, annotations: &Annotations<'m>) -> bool {
+        let Settings { only, skip, .. } = self.settings;
+        let names = match only.is_empty() && skip.is_empty() {
+            true => Vec::new(),
+            false => patterns::function_names(&roles::symbol_of(function)),
         };
+        let is_chosen = self.matches(only, &names) || annotations.only.contains(&function);
+        let is_skipped = self.matches(skip, &names) || annotations.skip.contains(&function);
         let is_narrowed =
-            !settings.only.is_empty() || self.choosing_files.contains(&carried::own(function));
-        (!is_narrowed || self.only.contains(&function) || matches(&settings.only))
-            && !(self.skip.contains(&function) || matches(&settings.skip))
+            !only.is_empty() || annotations.choosing_files.contains(&carried::own(function));
+        (is_chosen || !is_narrowed) && !is_skipped
+    }
+
+    /// The patterns that have matched no function so far.
+    pub fn unmatched(&self) -> Vec<String> {
+        let all = each(&self.settings.only).chain(each(&self.settings.skip));
+        let texts: BTreeSet<_> = all.map(Pattern::text).collect();
+        let unmatched = texts.into_iter().filter(|it| !self.matched.contains(it));
+        unmatched.map(str::to_owned).collect()
+    }
+
+    fn matches(&mut self, lists: &'a [Patterns], names: &[String]) -> bool {
+        let matching = each(lists).filter(|it| it.matches(names) || it.matches(&self.file));
+        matching.map(|it| self.matched.insert(it.text())).count() > 0
     }
 }
 
-/// Whether `name` is the symbol's, in any spelling and with or without its namespace.
-pub fn is_named(symbol: impl AsRef<[u8]>, name: &str) -> bool {
-    let symbol = String::from_utf8_lossy(symbol.as_ref());
-    // Demangling every function of a module is slow, and any mangled name holds the plain one.
-    let stem = name.split(['(', '<']).next().unwrap_or(name);
-    let stem = stem.rsplit([':', ' ', '~']).next().unwrap_or(stem);
-    (symbol.contains(stem) || stem.starts_with("operator"))
-        && spellings(&symbol).iter().any(|spelling| {
-            (spelling.strip_suffix(name))
-                .is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
-        })
+fn each(lists: &[Patterns]) -> impl Iterator<Item = &Pattern> {
+    lists.iter().flat_map(Patterns::iter)
 }
 
-/// A symbol as it is, demangled, without its signature, and without template arguments.
-fn spellings(symbol: &str) -> Vec<String> {
-    let bare = symbol::demangle_without_signature(symbol).replace("(anonymous namespace)::", "");
-    let mut depth = 0;
-    let generic = (bare.chars())
-        .filter(|&letter| {
-            depth += i32::from(letter == '<');
-            let is_outside = depth == 0;
-            depth -= i32::from(letter == '>' && depth > 0);
-            is_outside
-        })
-        .collect();
-    vec![symbol.to_owned(), symbol::demangle(symbol), bare, generic]
+/// Whether `--pim-only` could name a function, which must then be [protected](protect).
+pub fn may_name_functions(settings: &Settings) -> bool {
+    each(&settings.only).any(Pattern::may_single_out)
+}
+
+/// Keeps the functions that `--pim-only` names from being inlined into code without markers.
+pub fn protect(module: &Module, settings: &Settings, source: &str) -> Result<()> {
+    let annotations = Annotations::of(module);
+    let mut filter = Filter::new(settings, source);
+    for function in module.definitions() {
+        let symbol = roles::symbol_of(function);
+        // Such a function may only compile when it is inlined, so a wildcard leaves it alone.
+        let needs_full_name = function.attributes().has("alwaysinline");
+        let is_named = each(&settings.only)
+            .any(|it| (it.is_literal() || !needs_full_name) && it.singles_out(&symbol));
+        if is_named && filter.selects(function, &annotations) {
+            roles::forbid_inlining(function)?;
+            // This body was only here to be inlined, and the program may have no other.
+            if function.linkage() == Linkage::AvailableExternally {
+                function.set_linkage(Linkage::LinkOnceOdr);
+            }
+        }
+    }
+    Ok(())
 }

@@ -1,15 +1,14 @@
-//! The `--pim-*` flags that decide how code is marked.
+//! How code is marked, as plain data. Block maps and bitcode store it as a list of flags.
 
-use std::ffi::OsString;
 use std::fmt;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail};
-use clap::{Parser, ValueEnum};
+use anyhow::{Context, Result, anyhow, bail};
+use clap::ValueEnum;
 
-use super::selection::Patterns;
+use super::patterns::Patterns;
 
 /// What marked code does at the edge of a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -32,7 +31,7 @@ pub enum Marker {
     None,
 }
 
-/// How much code one region covers.
+/// How much code one region covers. Ids hash the position of each variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Granularity {
     /// Every basic block
@@ -41,6 +40,9 @@ pub enum Granularity {
     Loop,
     /// Whole functions
     Function,
+    /// The functions and loops that a region file lists
+    #[value(skip)]
+    Chosen,
 }
 
 /// The function whose run is the simulator's region of interest.
@@ -50,8 +52,8 @@ pub enum Roi {
     Main,
     /// No function.
     None,
-    /// The function of this name, demangled or not.
-    Function(String),
+    /// The functions that these globs name, demangled or not.
+    Function(Patterns),
 }
 
 /// How many calls of its function the region of interest spans.
@@ -64,144 +66,171 @@ pub enum RoiCalls {
 }
 
 /// How one file is marked.
-#[derive(Clone, Debug, Parser)]
-#[command(no_binary_name = true, args_override_self = true)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
-    /// What to emit at the edges of regions
-    #[arg(long = "pim-marker", value_name = "KIND", require_equals = true)]
-    #[arg(default_value = "pimprof")]
+    /// What goes at the edges of regions.
     pub marker: Marker,
-
-    /// What a region is [default: block]
-    #[arg(long = "pim-granularity", value_name = "UNIT", require_equals = true)]
-    granularity: Option<Granularity>,
-
-    /// Mark loops down to this depth; implies --pim-granularity=loop [default: 1]
-    #[arg(long = "pim-loop-depth", value_name = "N", require_equals = true)]
-    loop_depth: Option<NonZeroU32>,
-
-    /// Mark only functions whose name or source file matches; may be repeated
-    #[arg(long = "pim-only", value_name = "GLOB", require_equals = true)]
-    pub(super) only: Vec<Patterns>,
-
-    /// Leave out functions whose name or source file matches; may be repeated
-    #[arg(long = "pim-skip", value_name = "GLOB", require_equals = true)]
-    pub(super) skip: Vec<Patterns>,
-
-    /// The region of interest
-    #[arg(long = "pim-roi", value_name = "main|none|FUNCTION")]
-    #[arg(require_equals = true, default_value = "main")]
+    /// What a region is.
+    pub granularity: Granularity,
+    /// The deepest loops that are regions at loop granularity, if a flag has said.
+    pub(super) loop_depth: Option<NonZeroU32>,
+    /// If there are any, only the functions that they match are marked.
+    pub only: Vec<Patterns>,
+    /// The functions that are left out.
+    pub skip: Vec<Patterns>,
+    /// The region of interest.
     pub roi: Roi,
-
-    /// End the region of interest after this many calls, or never
-    #[arg(long = "pim-roi-calls", value_name = "N|all", require_equals = true)]
-    #[arg(default_value = "1")]
+    /// How many calls it spans.
     pub roi_calls: RoiCalls,
-
-    /// Give offload markers to the regions in this decision file [env: PIMPROFDECISION]
-    #[arg(long = "pim-decisions", value_name = "FILE", require_equals = true)]
+    /// How many calls pass before it starts.
+    pub roi_skip: u32,
+    /// The region file, as the user named it.
+    pub regions: Option<PathBuf>,
+    /// The decision file, as the user named it.
     pub decisions: Option<PathBuf>,
-
-    /// The output that the decision file is for; other programs link unchecked
-    #[arg(long = "pim-program", value_name = "NAME", require_equals = true)]
+    /// The output that those files and the patterns are for.
     pub program: Option<PathBuf>,
 }
 
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            marker: Marker::Pimprof,
+            granularity: Granularity::Block,
+            loop_depth: None,
+            only: Vec::new(),
+            skip: Vec::new(),
+            roi: Roi::Main,
+            roi_calls: RoiCalls::ONE,
+            roi_skip: 0,
+            regions: None,
+            decisions: None,
+            program: None,
+        }
+    }
+}
+
 impl Settings {
-    /// Fills what no flag has set from PIMProf's variables, and checks that the flags agree.
-    pub fn complete(&mut self) -> Result<()> {
-        let variable = |name| std::env::var_os(name).filter(|value: &OsString| !value.is_empty());
-        if self.loop_depth.is_some()
-            && *self.granularity.get_or_insert(Granularity::Loop) != Granularity::Loop
-        {
-            bail!("--pim-loop-depth needs --pim-granularity=loop");
+    /// The depth of the deepest loops that are regions because of their depth.
+    pub fn loop_depth(&self) -> u32 {
+        match self.granularity {
+            Granularity::Loop => self.loop_depth.map_or(1, NonZeroU32::get),
+            Granularity::Block | Granularity::Function | Granularity::Chosen => 0,
         }
-        if let (None, Some(mode)) = (self.granularity, variable("PIMPROFINJECTMODE")) {
-            self.granularity = Some(granularity_of_mode(&mode.to_string_lossy())?);
+    }
+
+    /// The files that marking reads, with their paths as the user gave them.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        (self.decisions.iter().chain(&self.regions)).map(PathBuf::as_path)
+    }
+
+    /// Whether `text`, which holds stored [flags](Self::flags), names any [file](Self::files).
+    pub fn flags_name_files(text: &[u8]) -> bool {
+        (["--pim-decisions=", "--pim-regions="].iter())
+            .any(|flag| memchr::memmem::find(text, flag.as_bytes()).is_some())
+    }
+
+    /// The stored form. Its paths are absolute, since a link in another folder reads them.
+    pub fn flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        let mut add = |name, value: &dyn fmt::Display| flags.push(format!("--pim-{name}={value}"));
+        add("marker", &name_of(&self.marker).unwrap_or_default());
+        add(
+            "granularity",
+            &name_of(&self.granularity).unwrap_or(CHOSEN.into()),
+        );
+        add("roi", &self.roi);
+        add("roi-calls", &self.roi_calls);
+        if self.roi_skip > 0 {
+            add("roi-skip", &self.roi_skip);
         }
-        if self.decisions.is_none() {
-            self.decisions = variable("PIMPROFDECISION").map(PathBuf::from);
-        }
-        if let Some(file) = &mut self.decisions {
-            if !matches!(self.marker, Marker::Pimprof | Marker::PimprofClassic) {
-                bail!(
-                    "the decisions in {} need --pim-marker=pimprof or pimprof-classic",
-                    file.display()
+        self.loop_depth.iter().for_each(|it| add("loop-depth", it));
+        self.only.iter().for_each(|it| add("only", it));
+        self.skip.iter().for_each(|it| add("skip", it));
+        for (name, file) in [("regions", &self.regions), ("decisions", &self.decisions)] {
+            if let Some(file) = file {
+                add(
+                    name,
+                    &std::path::absolute(file).as_ref().unwrap_or(file).display(),
                 );
             }
-            *file = std::path::absolute(&file).context("--pim-decisions needs a file")?;
+        }
+        self.program
+            .iter()
+            .for_each(|it| add("program", &it.display()));
+        flags
+    }
+
+    /// Reads the stored form, as this release or an earlier one wrote it.
+    pub fn from_flags(flags: &[String]) -> Result<Self> {
+        let mut settings = Self::default();
+        for flag in flags {
+            let parts = flag
+                .strip_prefix("--pim-")
+                .and_then(|it| it.split_once('='));
+            let (name, value) = parts.unwrap_or_default();
+            (settings.set(name, value)).with_context(|| format!("the stored setting {flag}"))?;
+        }
+        Ok(settings)
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        match name {
+            "marker" => self.marker = choice(value)?,
+            "granularity" if value == CHOSEN => self.granularity = Granularity::Chosen,
+            "granularity" => self.granularity = choice(value)?,
+            "loop-depth" => self.loop_depth = Some(parse(value)?),
+            "only" => self.only.push(parse(value)?),
+            "skip" => self.skip.push(parse(value)?),
+            "roi" => self.roi = parse(value)?,
+            "roi-calls" => self.roi_calls = parse(value)?,
+            "roi-skip" => self.roi_skip = parse(value)?,
+            "regions" => self.regions = Some(value.into()),
+            "decisions" => self.decisions = Some(value.into()),
+            "program" => self.program = Some(value.into()),
+            // A block map has this beside the settings.
+            "decisions-digest" => {}
+            _ => bail!("it is unknown, and may need a newer pimcc"),
         }
         Ok(())
     }
-
-    /// What a region is.
-    pub fn granularity(&self) -> Granularity {
-        self.granularity.unwrap_or(Granularity::Block)
-    }
-
-    /// The depth of the deepest loops that are regions of their own.
-    pub fn loop_depth(&self) -> u32 {
-        match self.granularity() {
-            Granularity::Loop => self.loop_depth.map_or(1, NonZeroU32::get),
-            Granularity::Block | Granularity::Function => 0,
-        }
-    }
-
-    /// Flags that give these settings again.
-    pub fn flags(&self) -> Vec<String> {
-        let mut flags = vec![
-            format!("--pim-marker={}", name_of(&self.marker)),
-            format!("--pim-granularity={}", name_of(&self.granularity())),
-            format!("--pim-roi={}", self.roi),
-            format!("--pim-roi-calls={}", self.roi_calls),
-        ];
-        flags.extend(self.loop_depth.map(|n| format!("--pim-loop-depth={n}")));
-        flags.extend(self.only.iter().map(|glob| format!("--pim-only={glob}")));
-        flags.extend(self.skip.iter().map(|glob| format!("--pim-skip={glob}")));
-        for (name, path) in [("decisions", &self.decisions), ("program", &self.program)] {
-            flags.extend(
-                path.iter()
-                    .map(|path| format!("--pim-{name}={}", path.display())),
-            );
-        }
-        flags
-    }
 }
 
-fn granularity_of_mode(mode: &str) -> Result<Granularity> {
-    let flag = match mode {
-        "SNIPER" => return Ok(Granularity::Block),
-        "SNIPER2" => return Ok(Granularity::Function),
-        "VTUNE" => "--pim-marker=call",
-        _ => "--pim-granularity=block|loop|function and --pim-marker=KIND",
-    };
-    bail!("PIMPROFINJECTMODE={mode} is neither SNIPER nor SNIPER2: unset it and use {flag}")
+/// The stored name of [`Granularity::Chosen`], which users get by giving a region file.
+const CHOSEN: &str = "chosen";
+
+fn name_of(choice: &impl ValueEnum) -> Option<String> {
+    (choice.to_possible_value()).map(|value| value.get_name().to_owned())
 }
 
-fn name_of(choice: &impl ValueEnum) -> String {
-    (choice.to_possible_value()).map_or_else(String::new, |value| value.get_name().to_owned())
+fn choice<T: ValueEnum>(value: &str) -> Result<T> {
+    T::from_str(value, false).map_err(anyhow::Error::msg)
+}
+
+fn parse<T: FromStr<Err: fmt::Display>>(value: &str) -> Result<T> {
+    value.parse().map_err(|error| anyhow!("{error}"))
 }
 
 impl FromStr for Roi {
-    type Err = &'static str;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text {
-            "" => Err("name a function, or say main or none"),
+            "" => Err("name a function, or say main or none".to_owned()),
             "main" => Ok(Self::Main),
             "none" => Ok(Self::None),
-            name => Ok(Self::Function(name.to_owned())),
+            names => Patterns::of_functions(names).map(Self::Function),
         }
     }
 }
 
 impl fmt::Display for Roi {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Main => "main",
-            Self::None => "none",
-            Self::Function(name) => name,
-        })
+        match self {
+            Self::Main => f.write_str("main"),
+            Self::None => f.write_str("none"),
+            Self::Function(names) => names.fmt(f),
+        }
     }
 }
 

@@ -77,7 +77,7 @@ fn plain_calls(callee: Function<'_>) -> impl Iterator<Item = Call<'_>> {
         .users()
         .filter_map(|user| user.as_instruction()?.as_call()))
     .filter(move |call| call.opcode() == Opcode::Call && call.called_function() == Some(callee))
-    .filter(|call| !super::is_marked(call.function()))
+    .filter(|call| !super::roles::is_marked(call.function()))
 }
 
 /// Calls a function of the support that returns nothing and does not throw.

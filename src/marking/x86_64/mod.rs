@@ -2,6 +2,7 @@
 
 pub mod asm;
 mod count;
+pub mod guard;
 mod hooks;
 mod kind;
 mod sniper;

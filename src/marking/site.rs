@@ -1,0 +1,31 @@
+//! The places at which markers go, and what happens at each. Placement finds them, and a kind of
+//! marker writes them.
+
+use crate::format::frame_notes::Open;
+use crate::ir::{Call, Instruction};
+
+/// Something that the simulator is told.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Start(Open),
+    End(Open),
+}
+
+/// An event, or none if the state is only restated, and the state after it.
+pub struct Step {
+    pub event: Option<Event>,
+    pub open: Vec<Open>,
+}
+
+/// The steps that go before one instruction.
+pub struct Site<'m> {
+    pub before: Instruction<'m>,
+    pub steps: Vec<Step>,
+    /// Whether the block's own code leaves rcx alone, so that its number can stay there.
+    pub spares_rcx: bool,
+}
+
+/// A call that gets a frame of its own, from which an exception or a jump could come.
+pub fn real_call(instruction: Instruction<'_>) -> Option<Call<'_>> {
+    (instruction.as_call()).filter(|call| !call.is_intrinsic() && call.inline_asm().is_none())
+}

@@ -1,0 +1,149 @@
+//! Finds out which functions are marked, under which ids and with which regions. It edits nothing.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::group::Group;
+use super::identity::{Identities, Identity};
+use super::regions::Regions;
+use super::selection::{Annotations, Filter};
+use super::settings::{Granularity, Roi};
+use super::x86_64::{HOOKS, Kind};
+use super::{roi, roles};
+use crate::format::chosen::Choice;
+use crate::ir::{Function, Instruction, Module, ValueKind};
+use crate::passes::Context;
+
+/// A function that gets markers.
+pub struct Finding<'m> {
+    pub function: Function<'m>,
+    pub identity: Identity,
+    /// Its regions, if it is selected.
+    pub regions: Option<Regions<'m>>,
+    /// Whether a call of it is the region of interest.
+    pub is_roi: bool,
+    /// The calls in it that end the program, before which the region of interest ends.
+    pub program_ends: Vec<Instruction<'m>>,
+}
+
+/// What was found in one group.
+pub struct Findings<'m> {
+    pub functions: Vec<Finding<'m>>,
+    /// The globs of `--pim-only` and `--pim-skip` that match nothing in it.
+    pub unmatched: Vec<String>,
+}
+
+/// Surveys the groups of one module.
+pub struct Surveyor<'m> {
+    annotations: Annotations<'m>,
+    identities: Identities<'m>,
+    with_manual_roi: HashSet<Function<'m>>,
+    program_ends: Vec<Instruction<'m>>,
+}
+
+impl<'m> Surveyor<'m> {
+    pub fn new(module: &'m Module) -> Self {
+        let has_manual_roi = |function: &Function<'_>| {
+            (function.instructions()).any(|it| roi::manual_event(it).is_some())
+        };
+        Self {
+            annotations: Annotations::of(module),
+            identities: Identities::default(),
+            with_manual_roi: module.definitions().filter(has_manual_roi).collect(),
+            program_ends: roi::fortran_ends(module).collect(),
+        }
+    }
+
+    /// Whether the region of interest of `group` is `main`, as far as this module can tell.
+    pub fn has_default_roi(&self, group: &Group<'m>) -> bool {
+        group.settings.roi == Roi::Main && self.with_manual_roi.is_empty()
+    }
+
+    pub fn survey(
+        &mut self,
+        group: &Group<'m>,
+        kind: &Kind,
+        cx: &Context<'m>,
+    ) -> Result<Findings<'m>> {
+        let mut filter = Filter::new(&group.settings, &group.source);
+        let mut functions = Vec::new();
+        for &function in &group.functions {
+            let is_selected = filter.selects(function, &self.annotations);
+            if !(kind.needs_support && is_called_by_support(function)) {
+                functions.extend(self.finding(group, function, is_selected, cx)?);
+            }
+        }
+        Ok(Findings {
+            functions,
+            unmatched: filter.unmatched(),
+        })
+    }
+
+    fn finding(
+        &mut self,
+        group: &Group<'m>,
+        function: Function<'m>,
+        is_selected: bool,
+        cx: &Context<'m>,
+    ) -> Result<Option<Finding<'m>>> {
+        let settings = &group.settings;
+        let is_main = roles::is_main(function);
+        let is_roi = match &settings.roi {
+            Roi::Main => is_main && self.has_default_roi(group),
+            Roi::None => false,
+            Roi::Function(names) => roi::is_named(function, names),
+        };
+        let program_ends: Vec<_> = (self.program_ends.iter().copied())
+            .filter(|end| end.function() == function && settings.roi != Roi::None)
+            .collect();
+        let has_other_markers = is_main
+            || is_roi
+            || !program_ends.is_empty()
+            || self.with_manual_roi.contains(&function);
+        if !is_selected && !has_other_markers {
+            return Ok(None);
+        }
+
+        let mut is_listed = has_other_markers;
+        let (identity, regions) = match &group.chosen {
+            None => {
+                let shape = (settings.granularity, settings.loop_depth());
+                let regions = is_selected.then(|| Regions::of(function, settings, cx));
+                (
+                    self.identities.assign(function, &group.source, shape),
+                    regions,
+                )
+            }
+            // The file names a function by the id that it had in the counting build.
+            Some(chosen) => {
+                let shape = (Granularity::Block, 0);
+                let counted = self.identities.assign(function, &group.source, shape);
+                let choice = (counted.all().find_map(|id| chosen.of(id))).filter(|_| is_selected);
+                // A function that has changed goes into the map, so that the link can name it.
+                is_listed |= chosen.has_namesake(counted.id);
+                let id =
+                    choice.map_or_else(|| Choice::none(counted.id).marked_id(), Choice::marked_id);
+                let regions = choice.map(|choice| Regions::chosen(function, choice, cx));
+                let identity = Identity { id, former: None };
+                (
+                    identity,
+                    regions.transpose().map_err(|error| chosen.blame(error))?,
+                )
+            }
+        };
+        Ok((regions.is_some() || is_listed).then_some(Finding {
+            function,
+            identity,
+            regions,
+            is_roi,
+            program_ends,
+        }))
+    }
+}
+
+/// A hook would call itself. A resolver runs before threads have storage and libraries are bound.
+fn is_called_by_support(function: Function<'_>) -> bool {
+    HOOKS.iter().any(|hook| function.has_name(hook))
+        || (function.users()).any(|user| user.kind() == ValueKind::GlobalIFunc)
+}

@@ -1,0 +1,83 @@
+//! The guard around the region of interest. A simulation ends at the first ROI end, so the guard
+//! lets through one start and one end, however often and on however many threads the code runs.
+
+use super::asm::Asm;
+use super::kind::RoiCode;
+use crate::marking::settings::RoiCalls;
+use crate::marking::support::{Runtime, SharedSection};
+
+/// The state of a region that a flag or pimcc.h names. Its presence makes `main` yield.
+const NAMED_STATE: &str = "__pimcc1_roi";
+const MAINS_STATE: &str = "__pimcc1_main_roi";
+/// Three 32-bit words: calls under way, flags for started (bit 0) and ended, and calls completed.
+const STATE: &str = ".zero 12";
+
+/// How one function starts and ends the region.
+pub struct Guard {
+    pub code: RoiCode,
+    pub calls: RoiCalls,
+    /// How many calls pass before the region starts.
+    pub skipped: u32,
+    /// Whether this is `main` by default, which yields to a region marked anywhere else.
+    pub is_default: bool,
+}
+
+impl Guard {
+    pub fn emit(&self, starts: bool, asm: &mut Asm<'_>, runtime: &mut Runtime) {
+        if self.is_default {
+            // The reference is not hidden, because gold gives an undefined hidden symbol the
+            // program's load address in place of zero.
+            runtime.define("named_roi", &format!(".weak {NAMED_STATE}"));
+            runtime.define_shared(MAINS_STATE, SharedSection::Zeros, STATE);
+        } else {
+            runtime.define_shared(NAMED_STATE, SharedSection::Zeros, STATE);
+            let leave = format!(".cfi_startproc\n{}\nret\n.cfi_endproc", self.text(false));
+            runtime.define_shared("__pimcc1_roi_leave", SharedSection::Code, &leave);
+        }
+        self.code.emit(&self.text(starts), asm);
+    }
+
+    fn text(&self, starts: bool) -> String {
+        let guarded = |state, calls, skipped| match starts {
+            true => self.start(state, skipped),
+            false => self.end(state, calls, skipped),
+        };
+        if self.is_default {
+            let guarded = guarded(MAINS_STATE, RoiCalls::ONE, 0);
+            format!("cmpq $0,{NAMED_STATE}@GOTPCREL(%rip)\njne 1f\n{guarded}\n1:")
+        } else {
+            format!("{}\n1:", guarded(NAMED_STATE, self.calls, self.skipped))
+        }
+    }
+
+    fn start(&self, state: &str, skipped: u32) -> String {
+        let unless_early = match skipped {
+            0 => String::new(),
+            _ => format!("cmpl ${skipped},{state}+8(%rip)\njb 1f\n"),
+        };
+        format!(
+            "lock incl {state}(%rip)\n{unless_early}lock btsl $0,{state}+4(%rip)\njc 1f\n{}",
+            self.code.start
+        )
+    }
+
+    fn end(&self, state: &str, calls: RoiCalls, skipped: u32) -> String {
+        let complete =
+            format!("lock decl {state}(%rip)\njnz 1f\nmov $1,%eax\nlock xadd %eax,{state}+8(%rip)");
+        let end = self.code.end;
+        match (calls, skipped) {
+            (RoiCalls::All, 0) => "nop".to_owned(),
+            (RoiCalls::All, _) => complete,
+            (RoiCalls::First(calls), 0) => {
+                format!("{complete}\ncmp ${},%eax\njne 1f\n{end}", calls.get() - 1)
+            }
+            // A call that begins just as the last skipped one ends may miss the start. The end
+            // then waits for a later call.
+            (RoiCalls::First(calls), _) => format!(
+                "{complete}\ncmp ${},%eax\njb 1f\ntestb $1,{state}+4(%rip)\njz 1f\n\
+                 lock btsl $1,{state}+4(%rip)\njc 1f\n{end}",
+                skipped.saturating_add(calls.get() - 1)
+            ),
+        }
+    }
+}
