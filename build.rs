@@ -3,6 +3,12 @@
 
 #[path = "src/tool/installation/links.rs"]
 mod links;
+#[path = "src/runtime/build/mod.rs"]
+mod runtime;
+// This is never compiled here, but it leads rustfmt to the support's sources.
+#[cfg(false)]
+#[path = "src/runtime/lib.rs"]
+mod support;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -15,11 +21,13 @@ const FLAGS: &str = "--target=x86_64-linux-gnu -std=c++20 -S -o - -Os -Wall -Wex
     -fno-jump-tables -fno-stack-protector -fno-addrsig -fno-ident -fno-verbose-asm \
     -mgeneral-regs-only";
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error + Send + Sync>> {
     println!("cargo::rerun-if-changed={RUNTIME}");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let clang = Path::new(&env::var("DEP_LLVM_22_LIBDIR")?).join("../bin/clang");
-    for piece in ["frames", "jumps", "hooks", "counters"] {
+    runtime::compile(&out)?;
+    {
+        let piece = "counters";
         let compiled = Command::new(&clang)
             .args(FLAGS.split(' '))
             .arg(format!("{RUNTIME}/{piece}.cc"))

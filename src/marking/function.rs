@@ -25,7 +25,6 @@ const ASYNCHRONOUS: u64 = 2;
 pub struct Surroundings {
     /// Whether there are ELF unwind tables. The map and the support code need their notes.
     pub has_notes: bool,
-    pub carries_support: bool,
     /// Whether the back end may give the parts of a function unwind entries of their own.
     pub splits_functions: bool,
 }
@@ -72,9 +71,8 @@ impl<'m> Job<'_, 'm> {
             let calls = function
                 .instructions()
                 .any(|it| site::real_call(it).is_some());
-            let personality = (is_unwound && calls).then(|| {
-                unwinding::personality_directive(function, surroundings.carries_support, runtime)
-            });
+            let personality =
+                (is_unwound && calls).then(|| unwinding::personality_directive(function, runtime));
             prelude = Some(personality.transpose()?.unwrap_or_default());
         }
         let sites = placement::place(&Coverage {

@@ -4,14 +4,14 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::describe::Describer;
 use super::function::{Job, Surroundings};
-use super::settings::{Roi, Settings};
-use super::support::Runtime;
+use super::settings::{Marker, Roi, Settings};
+use super::support::{Runtime, resolvers};
 use super::survey::Surveyor;
 use super::x86_64::Kind;
 use super::x86_64::guard::Guard;
 use super::{for_passes, group, roi, roles, selection, unwinding};
 use crate::format::frame_notes::Protocol;
-use crate::ir::{Function, Module};
+use crate::ir::Module;
 use crate::passes::{Changed, Context, ModulePass, Pass};
 
 /// The pass that marks a module, after everything else.
@@ -19,7 +19,7 @@ use crate::passes::{Changed, Context, ModulePass, Pass};
 pub struct Marking {
     /// For functions that carry no settings of their own.
     pub settings: Settings,
-    /// Whether the code may end up in a shared library, between other code's throw and catch.
+    /// Whether the code may end up in a shared library.
     pub for_shared_library: bool,
     /// Whether the program may have no unwinder to link with.
     pub is_freestanding: bool,
@@ -56,15 +56,13 @@ impl ModulePass for Marking {
         for (_, group) in &groups {
             check_target(&triple, &group.settings)?;
         }
-        let may_unwind = |function: Function<'_>| !function.attributes().has("nounwind");
         let surroundings = Surroundings {
             has_notes: is_elf(&triple) && !self.lacks_unwind_tables,
-            carries_support: self.for_shared_library || module.definitions().any(may_unwind),
             splits_functions: self.splits_functions,
         };
 
         // Every id is taken before anything changes.
-        let mut runtime = Runtime::default();
+        let mut runtime = Runtime::new(self.for_shared_library);
         let mut surveyor = Surveyor::new(module);
         let mut jobs = Vec::new();
         for (kind, group) in &groups {
@@ -87,7 +85,9 @@ impl ModulePass for Marking {
                 kind,
                 regions: found.regions,
                 decisions: group.decisions.as_ref(),
-                guard: guard(),
+                // Counts are of the whole run, unless the build names a region.
+                guard:
+                    guard().filter(|it| !it.is_default || group.settings.marker != Marker::Count),
                 is_roi: found.is_roi,
                 program_ends: found.program_ends,
             }));
@@ -97,16 +97,11 @@ impl ModulePass for Marking {
             kind.protocol != Protocol::Silent
                 || (kind.roi.is_some() && matches!(group.settings.roi, Roi::Function(_)))
         };
-        if surroundings.has_notes
-            && groups.iter().any(tracks_frames)
-            && unwinding::intercept_jumps(module, &mut runtime)?
-            && !self.is_freestanding
-        {
-            // A C program links no unwinder unless something asks for it outright.
-            runtime.define(
-                "unwinder",
-                ".globl _Unwind_Backtrace\n.globl _Unwind_Find_FDE",
-            );
+        if surroundings.has_notes && groups.iter().any(tracks_frames) {
+            unwinding::intercept_jumps(module, &mut runtime)?;
+        }
+        if groups.iter().any(|(kind, _)| kind.needs_support) {
+            resolvers::announce(module, &mut runtime)?;
         }
         for job in &jobs {
             (job.run(surroundings, &mut runtime))

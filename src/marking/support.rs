@@ -1,5 +1,7 @@
 //! The file-scope assembly that a marked module needs: support code, state, and the block map.
 
+pub mod resolvers;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
@@ -11,7 +13,10 @@ use crate::ir::{Global, Linkage, Module};
 /// File-scope assembly that keeps a further copy of the module's own from repeating the map.
 pub const OMIT_MAP: &str = ".set .Lpimcc_omit_map,1\n";
 
-const OPENING: &str = "\n.att_syntax\n.pushsection .text\n";
+/// The comment lines around all file-scope assembly that pimcc adds. The rest is the user's.
+pub const OWN_ASM: [&str; 2] = ["#pimcc-begin\n", "#pimcc-end\n"];
+
+const OPENING: &str = ".att_syntax\n.pushsection .text\n";
 const CLOSING: &str = ".popsection\n";
 
 /// Whether no assembly in a marked module, but pimcc's, defines anything that other code may use.
@@ -26,7 +31,7 @@ pub fn has_only_own_assembly(module: &Module) -> bool {
     let mut instructions = module
         .definitions()
         .flat_map(|function| function.instructions());
-    module.asm().starts_with(OPENING.as_bytes())
+    module.asm().starts_with(OWN_ASM[0].as_bytes())
         && !instructions.any(|it| {
             it.as_call()
                 .and_then(|call| call.inline_asm())
@@ -34,19 +39,23 @@ pub fn has_only_own_assembly(module: &Module) -> bool {
         })
 }
 
-/// A part of the run-time support, compiled from `runtime/NAME.cc`.
+/// A part of the run-time support, compiled from `runtime/`.
 #[derive(Clone, Copy)]
 pub enum Piece {
     Frames,
     Jumps,
     Hooks,
     Counters,
+    Resolvers,
+    #[allow(dead_code)]
+    Memory,
 }
 
 #[derive(Default)]
 pub struct Runtime {
     text: String,
     defined: BTreeSet<String>,
+    is_shared: bool,
 }
 
 macro_rules! compiled {
@@ -59,12 +68,27 @@ macro_rules! compiled {
 }
 
 impl Runtime {
+    pub fn new(is_shared: bool) -> Self {
+        Self {
+            is_shared,
+            ..Self::default()
+        }
+    }
+
+    /// Whether the code may end up in a shared library.
+    #[allow(dead_code)]
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
     pub fn include(&mut self, piece: Piece) {
         let (name, text) = match piece {
             Piece::Frames => compiled!("frames"),
             Piece::Jumps => compiled!("jumps"),
             Piece::Hooks => compiled!("hooks"),
             Piece::Counters => compiled!("counters"),
+            Piece::Resolvers => compiled!("resolvers"),
+            Piece::Memory => compiled!("memory"),
         };
         self.define(name, text);
     }
@@ -106,7 +130,7 @@ impl Runtime {
             wrapped.chars().all(is_plain),
             "cannot wrap a function named {wrapped:?}"
         );
-        let symbol = format!("__pimcc1_via.{wrapped}");
+        let symbol = format!("__pimcc2_via.{wrapped}");
         let code = format!("endbr64\nmov {wrapped}@GOTPCREL(%rip),{register}\njmp {wrapper}");
         if is_local {
             // Another file's function of this name is another function.
@@ -151,7 +175,8 @@ impl Runtime {
         if self.text.is_empty() {
             return self.text;
         }
-        format!("{OPENING}{}{CLOSING}", self.text)
+        let [begin, end] = OWN_ASM;
+        format!("{begin}{OPENING}{}{CLOSING}{end}", self.text)
     }
 }
 

@@ -4,9 +4,9 @@
 use anyhow::{Context, Result};
 
 use super::support::{Piece, Runtime};
-use crate::ir::{Builder, Call, Function, Instruction, Module, Opcode, Value};
+use crate::format::frame_notes::wrapped::WRAPPED;
+use crate::ir::{Builder, Call, Function, Instruction, Linkage, Module, Opcode, Value};
 
-const LONGJMPS: [&str; 4] = ["longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"];
 const SETJMPS: [&str; 5] = [
     "setjmp",
     "_setjmp",
@@ -14,23 +14,31 @@ const SETJMPS: [&str; 5] = [
     "__sigsetjmp",
     "llvm.eh.sjlj.setjmp",
 ];
-const SWITCHES: [&str; 2] = ["swapcontext", "setcontext"];
 
-/// Sends every `longjmp` and context switch through the support, and restarts a frame's regions
-/// where one lands. Returns whether there was any.
-pub fn intercept_jumps(module: &Module, runtime: &mut Runtime) -> Result<bool> {
+/// Sends every `longjmp`, context switch and `fork` through the support, and restarts a frame's
+/// regions where one lands.
+pub fn intercept_jumps(module: &Module, runtime: &mut Runtime) -> Result<()> {
     let declared = |name: &&str| {
+        let is_imported = |f: &Function<'_>| f.is_declaration() && f.linkage() == Linkage::External;
         module
             .function(name)
-            .filter(|f| f.is_declaration() && f.is_used())
+            .filter(|f| is_imported(f) && f.is_used())
     };
     let mut found = false;
-    for (names, wrapper) in [
-        (&LONGJMPS[..], "__pimcc1_wrap_longjmp"),
-        (&SWITCHES, "__pimcc1_wrap_switch"),
-    ] {
-        for function in names.iter().filter_map(declared) {
-            let stand_in = runtime.define_wrapping(*function, wrapper, "%rdx")?;
+    for wrapped in &WRAPPED {
+        // A program may have a function of its own with such a name.
+        let fits = |function: &Function<'_>| {
+            let parameters = function.parameters();
+            parameters
+                .map(|it| it.ty())
+                .enumerate()
+                .all(|(position, ty)| {
+                    position < wrapped.parameters
+                        && (ty.address_space().is_some() || ty.int_width() == Some(32))
+                })
+        };
+        if let Some(function) = declared(&wrapped.name).filter(fits) {
+            let stand_in = runtime.define_wrapping(*function, wrapped.wrapper, "%r11")?;
             function
                 .replace_all_uses_with(module.declare_function(stand_in, function.value_type())?)?;
             found = true;
@@ -42,33 +50,35 @@ pub fn intercept_jumps(module: &Module, runtime: &mut Runtime) -> Result<bool> {
         found |= !calls.is_empty();
         calls
     };
-    for call in calls(&SETJMPS) {
-        if call.ty().int_width() == Some(32) {
-            call_support(
-                Builder::after(*call),
-                "__pimcc1_after_setjmp",
-                &[call.as_value()],
-            )?;
+    // These return twice on one stack, so no wrapper's frame would last.
+    for (names, support) in [
+        (&SETJMPS[..], "__pimcc2_after_setjmp"),
+        (&["vfork"], "__pimcc2_after_vfork"),
+    ] {
+        for call in calls(names) {
+            if call.ty().int_width() == Some(32) {
+                call_support(Builder::after(*call), support, &[call.as_value()])?;
+            }
         }
     }
     for call in calls(&["llvm.eh.sjlj.longjmp"]) {
         let buffer: Vec<_> = call.arguments().collect();
         call_support(
             Builder::before(*call),
-            "__pimcc1_before_builtin_longjmp",
+            "__pimcc2_before_builtin_longjmp",
             &buffer,
         )?;
     }
     // Its second return follows a switch, which has ended everything. So the first must match.
     for call in calls(&["getcontext"]) {
-        call_support(Builder::before(*call), "__pimcc1_suspend", &[])?;
-        call_support(Builder::after(*call), "__pimcc1_resume", &[])?;
+        call_support(Builder::before(*call), "__pimcc2_suspend", &[])?;
+        call_support(Builder::after(*call), "__pimcc2_resume", &[])?;
     }
     if found {
         runtime.include(Piece::Frames);
         runtime.include(Piece::Jumps);
     }
-    Ok(found)
+    Ok(())
 }
 
 /// The calls of `callee`, but for those in a function that has been through this before.
@@ -115,37 +125,16 @@ pub fn separate_resumes(function: Function<'_>) -> Result<()> {
 }
 
 /// The directive that makes the unwinder tell the support about each frame of `function`.
-///
-/// Where exceptions cannot start or end, the module only refers to the support, so that a plain C
-/// program goes without it.
-pub fn personality_directive(
-    function: Function<'_>,
-    carries_support: bool,
-    runtime: &mut Runtime,
-) -> Result<String> {
+pub fn personality_directive(function: Function<'_>, runtime: &mut Runtime) -> Result<String> {
     const PC_RELATIVE: u8 = 0x1b;
-    const INDIRECT: u8 = 0x80;
-    let has_pads = function.blocks().any(|block| block.is_exception_pad());
-    let own = function.personality().filter(|_| has_pads);
-    if own.is_none() && !carries_support {
-        runtime.define(
-            "personality",
-            ".weak __pimcc1_personality\n.hidden __pimcc1_personality\n\
-             .section .data.rel.ro.pimcc,\"aw\",@progbits\n.p2align 3\n\
-             .Lpimcc_personality: .quad __pimcc1_personality",
-        );
-        return Ok(format!(
-            ".cfi_personality {},.Lpimcc_personality",
-            INDIRECT | PC_RELATIVE
-        ));
-    }
     runtime.include(Piece::Frames);
-    let symbol = match own {
+    let has_pads = function.blocks().any(|block| block.is_exception_pad());
+    let symbol = match function.personality().filter(|_| has_pads) {
         Some(own) => {
             let own = own.as_global().context("its personality has no name")?;
-            runtime.define_wrapping(own, "__pimcc1_wrap_personality", "%r9")?
+            runtime.define_wrapping(own, "__pimcc2_wrap_personality", "%r9")?
         }
-        None => "__pimcc1_personality".to_owned(),
+        None => "__pimcc2_personality".to_owned(),
     };
     Ok(format!(".cfi_personality {PC_RELATIVE},{symbol}"))
 }

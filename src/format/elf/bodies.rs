@@ -1,19 +1,13 @@
 //! Finding marked code through the notes in `.eh_frame`.
 
 use anyhow::{Context, Result};
-use gimli::{
-    BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, EndianSlice, FrameDescriptionEntry,
-    LittleEndian, Register, UnwindSection,
-};
+use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 
 use super::image::ElfImage;
 use crate::format::frame_notes::{self, Note, Open};
 use crate::format::ids::{FunctionId, RegionId};
 
 const DAMAGED: &str = "the unwind table is damaged";
-const NOTED: Register = Register(frame_notes::REGISTER as u16);
-
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The code of one unwind entry: a marked function, a copy of one, or a part of one.
 pub struct MarkedBody<'a> {
@@ -42,8 +36,8 @@ pub enum Mark {
 pub(super) fn read<'a>(image: &ElfImage<'a>, index: usize) -> Result<Vec<MarkedBody<'a>>> {
     let mut bodies = Vec::new();
     for section in image.sections_named(".eh_frame") {
-        let bytes = image.content(&section)?;
-        let mut table = EhFrame::new(&bytes, LittleEndian);
+        let content = image.content(&section)?;
+        let mut table = EhFrame::new(&content, LittleEndian);
         table.set_address_size(8);
         let bases = BaseAddresses::default().set_eh_frame(image.address_of(&section));
         let mut entries = table.entries(&bases);
@@ -57,8 +51,16 @@ pub(super) fn read<'a>(image: &ElfImage<'a>, index: usize) -> Result<Vec<MarkedB
             let Some(bytes) = image.code(address, entry.len()) else {
                 continue;
             };
-            let mut marks = Vec::new();
-            if let Some(function) = read_notes(&entry, &table, &bases, &mut marks)? {
+            let (mut function, mut marks) = (None, Vec::new());
+            for (distance, note) in frame_notes::read(&content, entry.offset())? {
+                let address = address.saturating_add(distance);
+                match note {
+                    Note::Function(id, _) => function = Some(id),
+                    Note::Open(open) => marks.push((address, Mark::Open(innermost(&open)))),
+                    Note::MarkerCode => marks.push((address, Mark::MarkerCode)),
+                }
+            }
+            if let Some(function) = function {
                 bodies.push(MarkedBody {
                     function,
                     image: index,
@@ -73,51 +75,6 @@ pub(super) fn read<'a>(image: &ElfImage<'a>, index: usize) -> Result<Vec<MarkedB
     // Entries overlap only in a damaged file, where they would multiply the work.
     bodies.dedup_by(|next, kept| next.address < kept.address + kept.bytes.len() as u64);
     Ok(bodies)
-}
-
-/// Adds the entry's notes to `marks`, and returns the function that it names, if any.
-fn read_notes(
-    entry: &FrameDescriptionEntry<Bytes>,
-    table: &EhFrame<Bytes>,
-    bases: &BaseAddresses,
-    marks: &mut Vec<(u64, Mark)>,
-) -> Result<Option<FunctionId>> {
-    use CallFrameInstruction::{AdvanceLoc, Nop, Offset, Restore, ValExpression};
-
-    let mut function = None;
-    let mut address = entry.initial_address();
-    let mut previous = Nop;
-    let mut instructions = entry.instructions(table, bases);
-    while let Some(instruction) = instructions.next().context(DAMAGED)? {
-        match (&previous, &instruction) {
-            (_, AdvanceLoc { delta }) => address = address.saturating_add(u64::from(*delta)),
-            (
-                ValExpression {
-                    register: NOTED,
-                    expression,
-                },
-                Restore { register: NOTED },
-            ) => {
-                let constants = expression.get(table).context(DAMAGED)?.0;
-                match Note::decode(&constants, function.unwrap_or(FunctionId(0)))? {
-                    Note::Function(id, _) => function = Some(id),
-                    Note::Open(open) => marks.push((address, Mark::Open(innermost(&open)))),
-                    Note::MarkerCode => marks.push((address, Mark::MarkerCode)),
-                }
-            }
-            (
-                Offset {
-                    register: NOTED,
-                    factored_offset: number,
-                },
-                Restore { register: NOTED },
-            ) => marks.push((address, Mark::Open(u32::try_from(*number).ok()))),
-            (_, Restore { register: NOTED }) => marks.push((address, Mark::Open(None))),
-            _ => {}
-        }
-        previous = instruction;
-    }
-    Ok(function)
 }
 
 fn innermost(open: &[Open]) -> Option<u32> {

@@ -1,4 +1,4 @@
-//! Markers that call two functions of the user's, through `runtime/hooks.cc`.
+//! Markers that call two functions of the user's, through `runtime/hooks.rs`.
 
 use anyhow::Result;
 

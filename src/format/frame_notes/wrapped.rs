@@ -1,0 +1,31 @@
+//! The C library's functions that leave or copy frames without running their markers. The compiler,
+//! the link and the build script each give them stand-ins, which go through the run-time support.
+
+/// One such function.
+pub struct Wrapped {
+    pub name: &'static str,
+    pub parameters: usize,
+    /// The function of `runtime/jumps/` that runs it.
+    pub wrapper: &'static str,
+}
+
+const fn wrapped(name: &'static str, parameters: usize, wrapper: &'static str) -> Wrapped {
+    Wrapped {
+        name,
+        parameters,
+        wrapper,
+    }
+}
+
+pub const WRAPPED: [Wrapped; 10] = [
+    wrapped("longjmp", 2, "__pimcc2_longjmp"),
+    wrapped("_longjmp", 2, "__pimcc2_longjmp"),
+    wrapped("siglongjmp", 2, "__pimcc2_longjmp"),
+    wrapped("__longjmp_chk", 2, "__pimcc2_longjmp"),
+    wrapped("swapcontext", 2, "__pimcc2_switch"),
+    wrapped("setcontext", 1, "__pimcc2_switch"),
+    wrapped("fork", 0, "__pimcc2_fork"),
+    wrapped("_Fork", 0, "__pimcc2_fork"),
+    wrapped("daemon", 2, "__pimcc2_fork"),
+    wrapped("forkpty", 4, "__pimcc2_fork"),
+];

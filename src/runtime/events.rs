@@ -1,0 +1,109 @@
+//! Tells the simulator that a frame's regions end or start again.
+//!
+//! A kind of marker plugs in with a [`Protocol`] N of its own, and by defining the hidden C function
+//! `__pimcc1_event_N(function, block, what)`. In `what`, bit 0 says that the region ends, and bit 1
+//! that it is on PIM. A forked child calls it with `(0, 0, 4)` before it starts its regions again.
+
+use core::arch::asm;
+
+use super::layout::{Fields, IS_MAIN, IS_ROI, OFFLOADED, ON_PIM, Protocol, WHOLE_FUNCTION};
+use super::sites::Site;
+
+type Event = extern "C" fn(u64, u64, u64);
+
+const FORKED: u64 = 4;
+
+/// What happens to a frame. Version 1 of the support passes the first five by number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Change {
+    /// The frame is gone, so everything ends.
+    Drop,
+    /// Control goes on elsewhere in the frame, so its blocks and loops end.
+    Land,
+    /// The opposite of `Land`.
+    Restart,
+    /// Another stack takes over. Regions end, but the region of interest goes on.
+    Suspend,
+    /// The opposite of `Suspend`.
+    Resume,
+    /// The frame's cleanup runs as its thread ends, so the whole function starts again.
+    Reenter,
+}
+
+impl Site {
+    #[inline(always)]
+    pub fn change(&self, change: Change) {
+        let applies = |fields: &&Fields| match change {
+            Change::Land | Change::Restart => fields.flags & WHOLE_FUNCTION == 0,
+            Change::Reenter => fields.flags & (WHOLE_FUNCTION | IS_ROI) == WHOLE_FUNCTION,
+            Change::Suspend | Change::Resume => fields.flags & IS_ROI == 0,
+            Change::Drop => true,
+        };
+        let mut open = self.open.iter().filter(applies);
+        let ends = matches!(change, Change::Drop | Change::Land | Change::Suspend);
+        while let Some(fields) = if ends { open.next_back() } else { open.next() } {
+            if self.protocol == Protocol::Sniper && fields.flags & !WHOLE_FUNCTION == 0 {
+                sniper(1024 + u64::from(ends), self.function, fields.block);
+            } else {
+                self.emit(fields, ends);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn emit(&self, fields: &Fields, ends: bool) {
+        let has = |flag| fields.flags & flag != 0;
+        let function = if has(IS_MAIN) { 1 } else { self.function };
+        let (ends, on_pim) = (u64::from(ends), u64::from(has(ON_PIM)));
+        if has(IS_ROI) {
+            if let Some(leave) = if_carried!(__pimcc1_roi_leave: extern "C" fn()) {
+                leave();
+            }
+        } else if self.protocol == Protocol::Sniper && has(OFFLOADED) {
+            sniper(1026 + ends, fields.offload_id, on_pim);
+        } else if self.protocol == Protocol::Sniper {
+            sniper(1024 + ends, function, fields.block);
+        } else if let Some(event) = handler(self.protocol) {
+            event(function, fields.block, ends | on_pim << 1);
+        }
+    }
+}
+
+fn handler(protocol: Protocol) -> Option<Event> {
+    match protocol {
+        Protocol::Silent | Protocol::Sniper => None,
+        Protocol::Hooks => if_carried!(__pimcc1_hook: Event),
+        Protocol::StockSniper => if_carried!(__pimcc1_event_3: Event),
+        Protocol::Zsim => if_carried!(__pimcc1_event_4: Event),
+        Protocol::Gem5 => if_carried!(__pimcc1_event_5: Event),
+        Protocol::Memory => if_carried!(__pimcc1_event_6: Event),
+    }
+}
+
+/// Lets each kind forget what it knows about the parent's thread.
+pub fn announce_child() {
+    let kinds = (Protocol::StockSniper as u64..).map_while(Protocol::from_number);
+    kinds
+        .filter_map(handler)
+        .for_each(|event| event(0, 0, FORKED));
+}
+
+#[inline(always)]
+fn sniper(command: u64, first: u64, second: u64) {
+    // SAFETY: rbx is restored, and the simulator replies in rax.
+    unsafe {
+        asm!(
+            "xchg rbx, rdx",
+            // `pimtool trace` follows a marker without a trap if five bytes that can move precede it.
+            "{{disp32}} lea eax, [rsi]",
+            "xchg bx, bx",
+            "mov rbx, rdx",
+            inout("rdx") first => _,
+            in("rsi") command,
+            out("rax") _,
+            in("rcx") second,
+            options(nostack, preserves_flags),
+        );
+    }
+}

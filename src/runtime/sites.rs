@@ -1,0 +1,205 @@
+//! Remembers what the unwind table says about each address at which a frame has stood, so that
+//! unwinding along a path that was seen before reads no table.
+//!
+//! A site never changes once it is in the table, and nothing here takes a lock. So threads and
+//! signal handlers may use it at any time.
+
+use core::ptr::{self, NonNull};
+use core::slice;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use super::images::{Described, Image, Record};
+use super::layout::{self, Fields, OpenList, Protocol, Stored};
+use super::steps::{Base, Step};
+use crate::system::{self, PAGE};
+
+const BUCKET_BITS: u32 = 9;
+
+static BUCKETS: [AtomicPtr<Site>; 1 << BUCKET_BITS] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; _];
+
+/// What holds for a frame that stands at one address.
+pub struct Site {
+    pc: usize,
+    next: *const Site,
+    /// How to tell that the code is still loaded, unless it is in this file.
+    origin: Option<Origin>,
+    pub step: Step,
+    /// The version of its notes, or 0 if the code is not marked.
+    pub version: u8,
+    pub is_settled: bool,
+    pub protocol: Protocol,
+    pub function: u64,
+    /// Outermost first.
+    pub open: &'static [Fields],
+}
+
+/// Where in another file a site was read. That file may be unloaded, and its place taken.
+#[derive(Clone, Copy)]
+struct Origin {
+    record: Record,
+    /// The file's index, or 0 if the unwinder found the entry.
+    index: usize,
+    /// Eight bytes of the entry that other code is unlikely to have there, and their address.
+    proof: (u64, NonNull<u64>),
+}
+
+/// Looks up the sites of one stack, during which no file of theirs can be unloaded.
+#[derive(Clone, Default)]
+pub struct Sites {
+    /// The other file that was asked about last.
+    image: Image,
+}
+
+impl Sites {
+    /// The site at `pc`, unless no unwind table covers that address.
+    #[inline(always)]
+    pub fn at(&mut self, pc: usize) -> Option<&'static Site> {
+        let bucket =
+            &BUCKETS[((pc as u32).wrapping_mul(0x9e37_79b1) >> (32 - BUCKET_BITS)) as usize];
+        let mut next = bucket.load(Acquire).cast_const();
+        // SAFETY: the table holds only complete sites, which are never freed.
+        while let Some(site) = unsafe { next.as_ref() } {
+            if site.pc == pc
+                && site
+                    .origin
+                    .as_ref()
+                    .is_none_or(|origin| self.is_current(pc, origin))
+            {
+                return Some(site);
+            }
+            next = site.next;
+        }
+        self.add(pc, bucket)
+    }
+
+    /// The other file that holds `pc`. The piece that every object carries does not ask the loader,
+    /// so that programs import nothing more; its frames are in its own file.
+    pub fn image(&mut self, pc: usize) -> Option<&Image> {
+        if cfg!(piece = "frames") {
+            return None;
+        }
+        if !self.image.extent.contains(&pc) {
+            self.image = Image::around(pc)?;
+        }
+        Some(&self.image)
+    }
+
+    #[inline(never)]
+    fn is_current(&mut self, pc: usize, origin: &Origin) -> bool {
+        let (bytes, place) = origin.proof;
+        let is_loaded = match origin.index {
+            0 => Record::registered(pc) == Some(origin.record),
+            index => (self.image(pc))
+                .is_some_and(|it| it.index == index && it.extent.contains(&place.addr().get())),
+        };
+        // SAFETY: the file that holds the place is loaded.
+        is_loaded && unsafe { place.read_unaligned() } == bytes
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add(&mut self, pc: usize, bucket: &AtomicPtr<Site>) -> Option<&'static Site> {
+        let own = Image::own().filter(|image| image.extent.contains(&pc));
+        let image = own.as_ref().or_else(|| self.image(pc));
+        let (record, index) = match image.and_then(|image| Some((image.search(pc)?, image.index))) {
+            Some(found) => found,
+            None => (Record::registered(pc)?, 0),
+        };
+        let (mut site, proof) = read(pc, &record.describe(pc)?)?;
+        if own.is_none() {
+            // Without notes, the place and the length of the code must do.
+            let place = proof.unwrap_or(NonNull::new((record.0 + 8) as *mut u64)?);
+            // SAFETY: those bytes are part of the entry.
+            let proof = (unsafe { place.read_unaligned() }, place);
+            site.origin = Some(Origin {
+                record,
+                index,
+                proof,
+            });
+        }
+        let place = allocate::<Site>(1)?;
+        // SAFETY: the memory is new, and no other thread sees it before the exchange.
+        unsafe {
+            place.write(site);
+            _ = bucket.try_update(Release, Relaxed, |first| {
+                (*place.as_ptr()).next = first;
+                Some(place.as_ptr())
+            });
+            Some(place.as_ref())
+        }
+    }
+}
+
+/// Gives the site, and the place of the last bytes of the function's id.
+fn read(pc: usize, described: &Described) -> Option<(Site, Option<NonNull<u64>>)> {
+    let mut site = Site {
+        pc,
+        next: ptr::null(),
+        origin: None,
+        step: if cfg!(piece = "frames") {
+            Step::new(Base::Unknown, 0)
+        } else {
+            Step::at(pc, described)
+        },
+        version: 0,
+        is_settled: false,
+        protocol: Protocol::Silent,
+        function: 0,
+        open: &[],
+    };
+    let (mut open, mut proof) = (OpenList::EMPTY, None);
+    for (distance, note) in layout::notes(described.entry.instructions) {
+        match note {
+            _ if distance as usize > pc - described.start => break,
+            Stored::Function {
+                version: version @ ..=layout::VERSION,
+                protocol,
+                id,
+                bytes,
+            } => {
+                site.version = version as u8;
+                site.protocol = Protocol::from_number(protocol).unwrap_or(Protocol::Silent);
+                site.function = id;
+                proof = bytes
+                    .last_chunk::<8>()
+                    .map(|last| NonNull::from(last).cast());
+            }
+            Stored::Open(list) if site.version != 0 => open = list,
+            Stored::Settled => site.is_settled = true,
+            _ => {}
+        }
+    }
+    let count = open.count();
+    let first = allocate::<Fields>(count)?;
+    // SAFETY: the memory is new and has room for all, and zeros are valid fields.
+    let fields = unsafe { slice::from_raw_parts_mut(first.as_ptr(), count) };
+    fields
+        .iter_mut()
+        .zip(open)
+        .for_each(|(slot, read)| *slot = read);
+    site.open = fields;
+    Some((site, proof))
+}
+
+/// Zeroed room for `count` values, for good.
+pub fn allocate<T>(count: usize) -> Option<NonNull<T>> {
+    Some(allocate_bytes((count * size_of::<T>()).next_multiple_of(8))?.cast())
+}
+
+#[inline(never)]
+fn allocate_bytes(size: usize) -> Option<NonNull<u8>> {
+    /// The first free byte of the last page that was mapped. At the end of a page it means none.
+    static FREE: AtomicUsize = AtomicUsize::new(0);
+    let fits = |free: usize| !free.is_multiple_of(PAGE) && free % PAGE + size <= PAGE;
+    if size == 0 {
+        return Some(NonNull::<u64>::dangling().cast());
+    }
+    if let Ok(free) = FREE.try_update(Relaxed, Relaxed, |free| fits(free).then_some(free + size)) {
+        return NonNull::new(free as *mut u8);
+    }
+    let pages = system::map_zeros(size)?;
+    FREE.store(pages.addr().get() + size, Relaxed);
+    Some(pages)
+}
