@@ -1,30 +1,40 @@
 //! `pimtool trace`: the check to run before queueing a simulation.
 
+mod verdict;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
+use self::verdict::Verdict;
 use super::output_file::OutputFile;
-use super::table::printable;
-use crate::trace::{self, Event, Options, Report};
+
+use crate::trace::{self, Event, Log, Options};
 
 /// The options of `pimtool trace`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Write one line an event: thread, command, rbx and rcx
+    /// Write one line for each event: its thread, command and two arguments
     #[arg(short = 'o', long, value_name = "FILE")]
     events: Option<PathBuf>,
+    /// Write the switches between regions within the ROI, for `pimtool solve --switches`
+    #[arg(long, value_name = "FILE", conflicts_with = "stop_after")]
+    switches: Option<PathBuf>,
     /// Kill the program after N events
     #[arg(long, visible_alias = "max-events", value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     stop_after: Option<u64>,
     /// Stop at every marker: far slower, but keeps the order of events between threads
     #[arg(long)]
     lockstep: bool,
-    /// The marked program, and its arguments
+    /// The num_work_ids of your gem5 system
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    num_work_ids: u64,
+    /// The marked program or its launcher, such as mpirun, and the arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
@@ -32,152 +42,129 @@ pub struct Args {
 impl Args {
     /// Runs the program, and reports on stderr.
     pub fn run(self) -> Result<ExitCode> {
-        let (name, arguments) = self.command.split_first().context("no program given")?;
-        let found = which::which(name).ok();
-        // People type `pimtool trace a.out`, as they do for a debugger.
-        let program = match &found {
-            None if Path::new(name).parent() == Some(Path::new(""))
-                && Path::new(name).is_file() =>
-            {
-                Path::new(".").join(name)
-            }
-            _ => name.into(),
-        };
-        let inputs: Vec<&Path> = self
-            .command
-            .iter()
-            .map(Path::new)
-            .chain(found.as_deref())
-            .collect();
-        let mut events = self
-            .events
-            .as_deref()
-            .map(|path| OutputFile::create(path, &inputs))
-            .transpose()?;
-        let log = events.as_mut().map(|file| file as &mut dyn Write);
-        let options = Options {
-            log,
-            stop_after: self.stop_after,
-            lockstep: self.lockstep,
-        };
-        // Flattened, since a closed pipe here leaves the check undone and must not pass for success.
-        let report = trace::run(Command::new(program).args(arguments), options).map_err(flatten)?;
-        events
-            .map(OutputFile::finish)
-            .transpose()
-            .map_err(flatten)?;
-
-        let failures = failures(&report);
-        // The verdict stands even if nobody reads the report.
-        let _ = write_report(&mut io::stderr().lock(), &report, &failures);
-        Ok(if failures.is_empty() {
+        // Flattened, since a closed pipe leaves the check undone and must not pass for success.
+        let verdict = self.check().map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        // The verdict stands even if nobody reads it. One write keeps ranks' reports from mixing.
+        _ = io::stderr().write_all(verdict.text().as_bytes());
+        Ok(if verdict.passes() {
             ExitCode::SUCCESS
         } else {
             ExitCode::FAILURE
         })
     }
-}
 
-fn flatten(error: anyhow::Error) -> anyhow::Error {
-    anyhow::anyhow!("{error:#}")
-}
-
-fn failures(report: &Report) -> Vec<String> {
-    let Report {
-        events,
-        roi_starts,
-        roi_ends,
-        mismatches,
-        unknown,
-        ..
-    } = *report;
-    let place =
-        |event: &Event| printable(report.places.get(&event.site).map_or("", String::as_str));
-    let describe = |event: &Event| {
-        format!(
-            "{} ({:016x}, {}) in {}",
-            event.command,
-            event.rbx,
-            event.rcx,
-            place(event)
-        )
-    };
-    let mut failures = Vec::new();
-    if events == 0 {
-        failures.push("no marker ran: was the program built with pimcc, for Sniper?".into());
-    }
-    if let Some(first) = &report.first_mismatch {
-        failures.push(format!(
-            "the simulator would abort at event {}, in thread {}, the first mismatch of {mismatches}\n  ended:  {}\n  on top: {}",
-            first.number,
-            first.thread,
-            describe(&first.end),
-            first.top.as_ref().map_or("nothing, the stack was empty".into(), describe)
-        ));
-    }
-    if let Some(first) = &report.first_unknown {
-        failures.push(format!(
-            "unknown command {} in {}, the first of {unknown}",
-            first.command,
-            place(first)
-        ));
-    }
-    if roi_starts > 1 || roi_ends > 1 {
-        failures.push(
-            "the ROI started or ended more than once, but Sniper's run stops at the first end"
-                .into(),
+    fn check(&self) -> Result<Verdict> {
+        let (name, arguments) = self.command.split_first().context("no program given")?;
+        let found = which::which(name).ok();
+        let inputs: Vec<&Path> = (self.command.iter().map(Path::new))
+            .chain(found.as_deref())
+            .collect();
+        ensure!(
+            self.events.is_none() || self.events != self.switches,
+            "--events and --switches need files of their own"
         );
+        let files = |path| RankFiles::create(path, &inputs);
+        let mut events = self.events.as_deref().map(files).transpose()?;
+        let mut switches = self.switches.as_deref().map(files).transpose()?;
+
+        let mut log = events.as_mut().map(|files| {
+            |rank, thread, event: &Event| {
+                let (command, [first, second]) = (event.command, event.arguments);
+                let file = files.of(rank)?;
+                Ok(writeln!(
+                    file,
+                    "{thread} {command} {first:016x} {second:016x}"
+                )?)
+            }
+        });
+        let options = Options {
+            log: log.as_mut().map(|log| log as Log),
+            counts_switches: switches.is_some(),
+            stop_after: self.stop_after,
+            lockstep: self.lockstep,
+        };
+        let report = trace::run(command(name, found.is_some()).args(arguments), options)?;
+        events.map(RankFiles::finish).transpose()?;
+
+        let mut verdict = Verdict::of(&report, self.num_work_ids);
+        if let Some(files) = switches.as_mut().filter(|_| verdict.passes()) {
+            for run in report.runs.iter().filter(|run| run.events > 0) {
+                let counts = run.switches();
+                verdict.judge_switches(run, &counts);
+                (counts.write(files.of(run.rank)?)).context("cannot write the switches")?;
+            }
+        }
+        (switches.filter(|_| verdict.passes()))
+            .map(RankFiles::finish)
+            .transpose()?;
+        Ok(verdict)
     }
-    if let Some(signal) = report.status.and_then(|status| status.signal()) {
-        let name = signal_hook::low_level::signal_name(signal).unwrap_or("real-time");
-        failures.push(format!(
-            "the program was killed by signal {signal} ({name})"
-        ));
-    }
-    failures
 }
 
-fn write_report(out: &mut impl Write, report: &Report, failures: &[String]) -> io::Result<()> {
-    let Report {
-        events,
-        threads,
-        max_depth,
-        roi_starts,
-        roi_ends,
-        mismatches,
-        ..
-    } = *report;
-    let status = report
-        .status
-        .and_then(|status| status.code().or(status.signal().map(|signal| -signal)));
-    match status {
-        None => writeln!(out, "pimtool: stopped the program after event {events}")?,
-        Some(code @ 1..) => writeln!(out, "pimtool: the program exited with status {code}")?,
-        Some(_) => {}
+fn command(name: &OsString, is_on_path: bool) -> Command {
+    // People type `pimtool trace a.out`, as they do for a debugger.
+    let is_here = Path::new(name).parent() == Some(Path::new("")) && Path::new(name).is_file();
+    let mut command = if is_here && !is_on_path {
+        Command::new(Path::new(".").join(name))
+    } else {
+        Command::new(name)
+    };
+    // The sanitizers' leak check needs ptrace for itself, and fails the program without it.
+    let mut options = std::env::var_os("LSAN_OPTIONS").unwrap_or_default();
+    options.push(":detect_leaks=0");
+    command.env("LSAN_OPTIONS", options);
+    command
+}
+
+/// An output that has a file for each MPI rank: `NAME.rankN.SUFFIX` for `NAME.SUFFIX`.
+struct RankFiles<'a> {
+    path: &'a Path,
+    inputs: &'a [&'a Path],
+    files: BTreeMap<Option<u32>, OutputFile>,
+    /// The file of this process's own rank until something is written to it. It is opened first, so
+    /// that a bad path fails before the program runs.
+    unused: Option<(Option<u32>, OutputFile)>,
+}
+
+impl<'a> RankFiles<'a> {
+    fn create(path: &'a Path, inputs: &'a [&'a Path]) -> Result<Self> {
+        let rank = trace::own_rank();
+        Ok(Self {
+            path,
+            inputs,
+            files: BTreeMap::new(),
+            unused: Some((rank, open_for_rank(path, rank, inputs)?)),
+        })
     }
-    for path in &report.unreadable {
-        writeln!(
-            out,
-            "pimtool: warning: cannot read {}, so any markers in it were missed",
-            printable(&path.to_string_lossy())
-        )?;
+
+    fn of(&mut self, rank: Option<u32>) -> Result<&mut OutputFile> {
+        Ok(match self.files.entry(rank) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(match self.unused.take_if(|(own, _)| *own == rank) {
+                Some((_, file)) => file,
+                None => open_for_rank(self.path, rank, self.inputs)?,
+            }),
+        })
     }
-    if events > 0 && roi_starts == 0 {
-        writeln!(
-            out,
-            "pimtool: warning: the ROI never started, so Sniper with --roi would measure nothing"
-        )?;
+
+    fn finish(self) -> Result<()> {
+        let empty = self.unused.filter(|_| self.files.is_empty());
+        (self.files.into_iter().chain(empty)).try_for_each(|(_, file)| file.finish())
     }
-    for failure in failures {
-        writeln!(out, "pimtool: error: {failure}")?;
+}
+
+fn open_for_rank(path: &Path, rank: Option<u32>, inputs: &[&Path]) -> Result<OutputFile> {
+    let Some(rank) = rank else {
+        return OutputFile::create(path, inputs);
+    };
+    ensure!(
+        (path.is_file() || !path.exists()) && path.parent() != Some(Path::new("/dev")),
+        "each MPI rank needs a file of its own, and {} is no ordinary file",
+        path.display()
+    );
+    let mut suffix = OsString::from(format!("rank{rank}"));
+    if let Some(own) = path.extension() {
+        suffix.extend([".".as_ref(), own]);
     }
-    if failures.is_empty() {
-        writeln!(out, "pimtool: the markers are balanced")?;
-    }
-    writeln!(
-        out,
-        "events={events} threads={threads} max_depth={max_depth} roi_starts={roi_starts} roi_ends={roi_ends} \
-         mismatches={mismatches} status={}",
-        status.unwrap_or(0)
-    )
+    OutputFile::create(&path.with_extension(suffix), inputs)
 }

@@ -1,7 +1,7 @@
 //! The memory through which stubs hand events to the supervisor.
 //!
 //! One file is mapped into every traced process, and each thread's `%gs` points at a part of its
-//! own. A part is an array of 32-byte entries. The first holds the cursor and a place to park rcx.
+//! own. A part is an array of 32-byte entries. The first holds the cursor.
 //! The others are events (rax, rbx, rcx, site), written from high offsets down. The cursor is the
 //! offset for the next event, so it is 0 when there is no more room.
 
@@ -13,14 +13,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::check::Event;
+use super::marker::{Event, Simulator};
 use super::system::SharedWords;
 
-pub const MAX_THREADS: usize = 8192;
+const BUFFERS: usize = 1024;
+/// The buffer that threads share when the others are taken. It never has room, so they always stop.
+const ALWAYS_FULL: usize = 0;
 pub const ENTRIES: usize = 1024;
 const ENTRY_WORDS: usize = 4;
 const ENTRY_BYTES: usize = 8 * ENTRY_WORDS;
-pub const TOTAL_BYTES: u64 = (MAX_THREADS * ENTRIES * ENTRY_BYTES) as u64;
+pub const TOTAL_BYTES: u64 = (BUFFERS * ENTRIES * ENTRY_BYTES) as u64;
 
 /// Hands out the buffers.
 pub struct Buffers {
@@ -36,7 +38,7 @@ impl Buffers {
         Ok(Self {
             memory: Rc::new(SharedWords::map(&file)?),
             file,
-            free: (0..MAX_THREADS).rev().collect(),
+            free: (ALWAYS_FULL + 1..BUFFERS).rev().collect(),
         })
     }
 
@@ -45,19 +47,20 @@ impl Buffers {
         format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd())
     }
 
-    /// An empty buffer with no room, unless all are in use.
-    pub fn take(&mut self) -> Option<Buffer> {
+    /// An empty buffer with no room.
+    pub fn take(&mut self) -> Buffer {
         let mut buffer = Buffer {
             memory: self.memory.clone(),
-            index: self.free.pop()?,
+            index: self.free.pop().unwrap_or(ALWAYS_FULL),
             unread: 0,
         };
         buffer.reset(0);
-        Some(buffer)
+        buffer
     }
 
     pub fn give_back(&mut self, buffer: Buffer) {
-        self.free.push(buffer.index);
+        self.free
+            .extend(Some(buffer.index).filter(|&index| index != ALWAYS_FULL));
     }
 }
 
@@ -77,7 +80,12 @@ impl Buffer {
 
     /// Empties the buffer and makes room for at most `events`. The thread must be stopped outside any stub.
     pub fn reset(&mut self, events: u64) {
-        self.unread = events.min(ENTRIES as u64 - 1) as usize;
+        let room = if self.index == ALWAYS_FULL {
+            0
+        } else {
+            ENTRIES - 1
+        };
+        self.unread = events.min(room as u64) as usize;
         self.entry(0)[0].store((self.unread * ENTRY_BYTES) as u64, Ordering::Release);
     }
 
@@ -89,21 +97,12 @@ impl Buffer {
             let [command, rbx, rcx, site] = self.entry(entry);
             let read = |word: &AtomicU64| word.load(Ordering::Relaxed);
             Event {
+                simulator: Simulator::Sniper,
                 command: read(command),
-                rbx: read(rbx),
-                rcx: read(rcx),
+                arguments: [read(rbx), read(rcx)],
                 site: read(site) as u32,
             }
         })
-    }
-
-    pub fn parked_rcx(&self) -> u64 {
-        self.entry(0)[1].load(Ordering::Relaxed)
-    }
-
-    /// The command of the event that a stopped thread was in the middle of writing.
-    pub fn uncommitted_command(&self) -> u64 {
-        self.entry(self.cursor())[0].load(Ordering::Relaxed)
     }
 
     fn cursor(&self) -> usize {

@@ -1,53 +1,40 @@
-//! The simulator's view of the events: one stack of open regions a thread.
+//! Judging and counting the events of a program, with each MPI rank as a run of its own.
 
-use std::collections::HashMap;
-use std::io::{self, Write};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-pub const ROI_START: u64 = 1;
-pub const ROI_END: u64 = 2;
-const REGION_START: u64 = 1024;
-const REGION_END: u64 = 1025;
-const OFFLOAD_START: u64 = 1026;
-const OFFLOAD_END: u64 = 1027;
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
 
-/// The registers at one run of one marker.
-#[derive(Clone, Copy, Debug)]
-pub struct Event {
-    /// rax.
-    pub command: u64,
-    /// The first argument.
-    pub rbx: u64,
-    /// The second argument.
-    pub rcx: u64,
-    /// Which marker it was: see [`Report::places`].
-    pub site: u32,
-}
+use super::marker::{Event, Simulator};
+use super::rules::{Action, Fault, Finding, OpenRegions, OpenWork};
+use crate::format::ids::RegionId;
+use crate::format::switches::{SwitchCount, SwitchCounts};
 
-impl Event {
-    /// Whether it starts or ends the region of interest.
-    pub fn is_roi(&self) -> bool {
-        matches!(self.command, ROI_START | ROI_END)
-    }
-}
+pub const LOG_FAILED: &str = "cannot write the events";
 
-/// An end that would abort the simulation.
-#[derive(Clone, Copy, Debug)]
-pub struct Mismatch {
-    /// The event's number, from 1.
-    pub number: u64,
-    /// The thread's number, from 0.
-    pub thread: usize,
-    /// The end.
-    pub end: Event,
-    /// The start on top of the stack, unless that was empty.
-    pub top: Option<Event>,
-}
+/// Receives each event, after its rank and the number of its thread.
+pub type Log<'a> = &'a mut dyn FnMut(Option<u32>, usize, &Event) -> Result<()>;
 
-/// What a run showed.
+/// What tracing showed.
 #[derive(Debug, Default)]
 pub struct Report {
+    /// The processes that are in no MPI rank, and then each rank as it started.
+    pub runs: Vec<Run>,
+    /// How many ranks the launcher said that there are.
+    pub announced_ranks: Option<u32>,
+    /// The function, address and file of the site of each event in a finding.
+    pub places: HashMap<u32, String>,
+    /// Files whose code was mapped, but could not be searched for markers.
+    pub unreadable: BTreeSet<PathBuf>,
+}
+
+/// What one simulation would see.
+#[derive(Debug, Default)]
+pub struct Run {
+    /// The MPI rank.
+    pub rank: Option<u32>,
     /// Markers run.
     pub events: u64,
     /// Threads of all processes.
@@ -58,89 +45,131 @@ pub struct Report {
     pub roi_starts: u64,
     /// Ends of the region of interest.
     pub roi_ends: u64,
-    /// Ends that did not match the top of their stack.
-    pub mismatches: u64,
-    /// The first of those.
-    pub first_mismatch: Option<Mismatch>,
-    /// Events whose command is none of PIMProf's.
-    pub unknown: u64,
-    /// The first of those.
-    pub first_unknown: Option<Event>,
-    /// The function, address and file of the site of each event in this report.
-    pub places: HashMap<u32, String>,
-    /// Files whose code was mapped, but could not be searched for markers.
-    pub unreadable: Vec<PathBuf>,
+    /// The simulator that the latest of those was for.
+    pub roi_simulator: Option<Simulator>,
+    /// The faults.
+    pub findings: BTreeMap<Fault, Finding>,
+    /// The highest of gem5's work ids that ended.
+    pub highest_work_id: Option<u64>,
     /// How the first process ended. `None` if it was stopped at the limit of events.
     pub status: Option<ExitStatus>,
+    in_roi: bool,
+    work: OpenWork,
+    switches: FxHashMap<(usize, RegionId, RegionId), u64>,
+}
+
+impl Run {
+    /// Sniper's switches within the region of interest, or all of them if that never started.
+    pub fn switches(&self) -> SwitchCounts {
+        let row = |(&(thread, from, to), &count)| SwitchCount {
+            thread: thread as u64,
+            from,
+            to,
+            count,
+        };
+        let mut rows: Vec<_> = self.switches.iter().map(row).collect();
+        rows.sort();
+        SwitchCounts { rows }
+    }
+
+    fn change_roi(&mut self, starts: bool, simulator: Simulator) {
+        if starts && self.roi_starts == 0 {
+            self.switches.clear();
+        }
+        self.roi_starts += u64::from(starts);
+        self.roi_ends += u64::from(!starts);
+        self.in_roi = starts;
+        self.roi_simulator = Some(simulator);
+    }
 }
 
 /// One thread, as the simulator sees it.
-pub struct ThreadStack {
-    pub number: usize,
-    pub open: Vec<Event>,
+pub struct SimulatedThread {
+    /// Its run's position in the report.
+    pub run: usize,
+    number: usize,
+    pub open: OpenRegions,
 }
 
 /// Judges events, and logs them.
 pub struct Check<'a> {
     pub report: Report,
-    pub log: Option<&'a mut dyn Write>,
+    pub log: Option<Log<'a>>,
+    pub counts_switches: bool,
     /// How many more events count.
     pub remaining: u64,
 }
 
 impl Check<'_> {
+    /// The position of the run of `rank`, and whether that is new.
+    pub fn run_of(&mut self, rank: Option<u32>) -> (usize, bool) {
+        let runs = &mut self.report.runs;
+        if let Some(position) = runs.iter().position(|run| run.rank == rank) {
+            return (position, false);
+        }
+        runs.push(Run {
+            rank,
+            ..Run::default()
+        });
+        (runs.len() - 1, true)
+    }
+
     /// A forked child is a new thread too: the simulator gives it an empty stack.
-    pub fn new_thread(&mut self) -> ThreadStack {
-        self.report.threads += 1;
-        ThreadStack {
-            number: self.report.threads - 1,
-            open: Vec::new(),
+    pub fn new_thread(&mut self, run: usize) -> SimulatedThread {
+        let threads = &mut self.report.runs[run].threads;
+        *threads += 1;
+        SimulatedThread {
+            run,
+            number: *threads - 1,
+            open: OpenRegions::default(),
         }
     }
 
-    pub fn record(&mut self, thread: &mut ThreadStack, mut event: Event) -> io::Result<()> {
+    pub fn record(&mut self, thread: &mut SimulatedThread, mut event: Event) -> Result<()> {
         if self.remaining == 0 {
             return Ok(());
         }
         self.remaining -= 1;
-        let report = &mut self.report;
-        report.events += 1;
-        match event.command {
-            ROI_START => report.roi_starts += 1,
-            ROI_END => report.roi_ends += 1,
-            REGION_START | OFFLOAD_START => {
-                thread.open.push(event);
-                report.max_depth = report.max_depth.max(thread.open.len());
+        let run = &mut self.report.runs[thread.run];
+        run.events += 1;
+        let action = event.action();
+        let is_switch = self.counts_switches
+            && event.simulator == Simulator::Sniper
+            && matches!(action, Action::Start | Action::End)
+            && (run.in_roi || run.roi_starts == 0);
+        let left = is_switch.then(|| thread.open.top());
+        let verdict = match action {
+            Action::Start => thread.open.start(event, run.in_roi, &mut run.work),
+            Action::End => thread.open.end(event, run.in_roi, &mut run.work),
+            Action::StartRoi | Action::EndRoi | Action::ToggleRoi => {
+                let starts = action == Action::StartRoi || action != Action::EndRoi && !run.in_roi;
+                run.change_roi(starts, event.simulator);
+                event.arguments = [0; 2];
+                Ok(())
             }
-            REGION_END | OFFLOAD_END => {
-                let top = thread.open.pop();
-                if !top.is_some_and(|top| {
-                    top.command + 1 == event.command && top.rbx == event.rbx && top.rcx == event.rcx
-                }) {
-                    report.mismatches += 1;
-                    report.first_mismatch.get_or_insert(Mismatch {
-                        number: report.events,
-                        thread: thread.number,
-                        end: event,
-                        top,
-                    });
-                }
-            }
-            _ => {
-                report.unknown += 1;
-                report.first_unknown.get_or_insert(event);
-            }
-        }
-        let Some(log) = &mut self.log else {
-            return Ok(());
+            Action::Other => Ok(()),
+            Action::Unknown => Err((Fault::Unknown, None)),
         };
-        if event.is_roi() {
-            (event.rbx, event.rcx) = (0, 0);
+        run.max_depth = run.max_depth.max(thread.open.depth());
+        if let Some(left) = left {
+            let switch = (thread.number, left, thread.open.top());
+            *run.switches.entry(switch).or_default() += 1;
         }
-        writeln!(
-            log,
-            "{} {} {:016x} {:016x}",
-            thread.number, event.command, event.rbx, event.rcx
-        )
+        if let Err((fault, start)) = verdict {
+            let first = Finding {
+                number: run.events,
+                thread: thread.number,
+                event,
+                start,
+                count: 0,
+            };
+            run.findings.entry(fault).or_insert(first).count += 1;
+        } else if (event.simulator, action) == (Simulator::Gem5, Action::End) {
+            run.highest_work_id = run.highest_work_id.max(Some(event.arguments[0]));
+        }
+        match &mut self.log {
+            Some(log) => log(run.rank, thread.number, &event).context(LOG_FAILED),
+            None => Ok(()),
+        }
     }
 }

@@ -1,12 +1,12 @@
 //! The files whose code a traced program runs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::mapping::Mapping;
-use super::markers::MarkedFile;
+use super::scan::MarkedFile;
 use super::system::Tid;
 use crate::format::symbol::demangle;
 
@@ -23,7 +23,7 @@ pub struct Images {
     by_identity: HashMap<[u64; 5], Rc<Image>>,
     sites: u32,
     /// Files with code that could not be read.
-    pub unreadable: Vec<PathBuf>,
+    pub unreadable: BTreeSet<PathBuf>,
 }
 
 impl Images {
@@ -59,10 +59,16 @@ impl Images {
             .open(tid)
             .and_then(|file| Ok((file.metadata()?, file)))
         else {
-            if !self.unreadable.contains(&mapping.path) {
-                self.unreadable.push(mapping.path.clone());
+            // A forked child may hold a library that was deleted after its parent loaded it.
+            let known = (self.by_identity.iter())
+                .filter(|([_, inode, ..], image)| {
+                    *inode == mapping.inode && mapping.was_at(&image.path)
+                })
+                .max_by_key(|(_, image)| image.first_site);
+            if known.is_none() {
+                self.unreadable.insert(mapping.path.clone());
             }
-            return None;
+            return known.map(|(_, image)| image.clone());
         };
         let identity = [
             metadata.dev(),

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::system::Tid;
 
@@ -54,6 +54,12 @@ impl Mapping {
             self.range.start, self.range.end
         ))
         .or_else(|_| File::open(&self.path))
+    }
+
+    /// Whether the file is at `path`, or was until it was deleted.
+    pub fn was_at(&self, path: &Path) -> bool {
+        let rest = (self.path.as_os_str().as_bytes()).strip_prefix(path.as_os_str().as_bytes());
+        matches!(rest, Some(b"" | b" (deleted)"))
     }
 
     /// What to add to an offset in the file to get its address.

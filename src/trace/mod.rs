@@ -1,18 +1,26 @@
-//! Running a marked program natively, and judging its markers as the simulator would.
+//! Running a marked program natively, and judging its markers as its simulator would.
 //!
-//! Every marker becomes a trap, which a ptrace supervisor answers. Since a trap costs microseconds,
-//! most markers also get a stub that writes the registers to shared memory and skips the trap.
+//! Every marker becomes a jump to a stub. The stub writes the registers to shared memory, or stops
+//! the thread for a ptrace supervisor.
 
 mod address_space;
 mod buffers;
 mod check;
 mod images;
 mod mapping;
-mod markers;
+mod marker;
+mod planted;
+mod ranks;
 mod remote;
+mod rules;
+mod scan;
 mod stub;
 mod supervisor;
 mod system;
+mod thread;
 
-pub use check::{Event, Mismatch, Report};
+pub use check::{Log, Report, Run};
+pub use marker::{Event, Simulator};
+pub use ranks::own_rank;
+pub use rules::{Fault, Finding};
 pub use supervisor::{Options, run};

@@ -5,8 +5,11 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use libc::{MAP_ANONYMOUS, MAP_FIXED_NOREPLACE, MAP_PRIVATE, PROT_EXEC, PROT_READ};
+
 use super::system::{self, Registers, Stop, Tid};
 
+pub const PAGE: u64 = 4096;
 pub const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
 
 /// The stops of all threads, including those that came while one thread was waited for.
@@ -44,31 +47,25 @@ impl Stops {
 pub struct Remote<'a> {
     pub tid: Tid,
     stops: &'a mut Stops,
-    memory: File,
 }
 
 impl<'a> Remote<'a> {
-    pub fn new(tid: Tid, stops: &'a mut Stops) -> io::Result<Self> {
-        let memory = File::options()
-            .read(true)
-            .write(true)
-            .open(format!("/proc/{}/mem", tid.0))?;
-        Ok(Self { tid, stops, memory })
+    pub fn new(tid: Tid, stops: &'a mut Stops) -> Self {
+        Self { tid, stops }
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> io::Result<()> {
-        self.memory.read_exact_at(bytes, address)
-    }
-
-    pub fn read_word(&self, address: u64) -> io::Result<u64> {
-        let mut word = [0; 8];
-        self.read(address, &mut word)?;
-        Ok(u64::from_le_bytes(word))
+        self.memory()?.read_exact_at(bytes, address)
     }
 
     /// Writes even to read-only pages, of which the process then gets its own copy.
     pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        self.memory.write_all_at(bytes, address)
+        self.memory()?.write_all_at(bytes, address)
+    }
+
+    fn memory(&self) -> io::Result<File> {
+        let path = format!("/proc/{}/mem", self.tid.0);
+        File::options().read(true).write(true).open(path)
     }
 
     /// Runs the thread to the next entry to a system call, or exit from one.
@@ -86,6 +83,32 @@ impl<'a> Remote<'a> {
                 _ => {}
             }
         }
+    }
+
+    /// Maps memory for code, at `address` if there is one.
+    pub fn map_code(
+        &mut self,
+        gate: u64,
+        address: Option<u64>,
+        size: u64,
+    ) -> io::Result<Option<u64>> {
+        let flags = MAP_PRIVATE | MAP_ANONYMOUS | address.map_or(0, |_| MAP_FIXED_NOREPLACE);
+        let access = (PROT_READ | PROT_EXEC) as u64;
+        let arguments = [address.unwrap_or(0), size, access, flags as u64, u64::MAX];
+        let mapped = self.syscall(gate, libc::SYS_mmap, &arguments)?;
+        Ok(mapped.filter(|&mapped| address.is_none_or(|address| address == mapped)))
+    }
+
+    /// Maps memory for code at the first of `addresses` that is free.
+    pub fn map_code_at_any(
+        &mut self,
+        gate: u64,
+        mut addresses: impl Iterator<Item = u64>,
+        size: u64,
+    ) -> io::Result<Option<u64>> {
+        addresses
+            .find_map(|address| self.map_code(gate, Some(address), size).transpose())
+            .transpose()
     }
 
     /// Makes a system call through the instruction at `gate`. `None` means that the call failed.

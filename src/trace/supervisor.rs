@@ -2,32 +2,37 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::process::Command;
+use std::io;
+use std::process::{Command, ExitStatus};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
-use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGSTOP, SIGTERM, SIGTRAP, c_int};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGSTOP, SIGTERM, c_int};
 use signal_hook::iterator::Signals;
 
-use super::address_space::{AddressSpace, Trap};
-use super::buffers::{Buffer, Buffers, ENTRIES, MAX_THREADS};
-use super::check::{Check, Event, Report, ThreadStack};
+use super::address_space::AddressSpace;
+use super::buffers::{Buffers, ENTRIES};
+use super::check::{Check, LOG_FAILED, Log, Report};
 use super::images::Images;
+use super::marker::Event;
+use super::ranks::{Membership, own_rank};
 use super::remote::{Remote, Stops};
-use super::stub::pass_marker;
-use super::system::{self, Registers, Stop, Tid};
+use super::rules::Action;
+use super::system::{self, Stop, Tid};
+use super::thread::{Newcomer, Thread};
 
 /// How to trace.
 #[derive(Default)]
 pub struct Options<'a> {
-    /// Gets one line an event: thread, command, rbx and rcx.
-    pub log: Option<&'a mut dyn Write>,
+    /// Gets every event.
+    pub log: Option<Log<'a>>,
+    /// Whether to count the switches between Sniper's regions.
+    pub counts_switches: bool,
     /// Kills the program after this many events.
     pub stop_after: Option<u64>,
-    /// Traps at every marker, which keeps the order of events between threads.
+    /// Stops at every marker, which keeps the order of events between threads.
     pub lockstep: bool,
 }
 
@@ -49,12 +54,14 @@ pub fn run(command: &mut Command, options: Options) -> Result<Report> {
         lockstep: options.lockstep,
         threads: BTreeMap::new(),
         unannounced: BTreeMap::new(),
+        leaders: Vec::new(),
         stops: Stops::default(),
         images: Images::default(),
         buffers,
         check: Check {
             report: Report::default(),
             log: options.log,
+            counts_switches: options.counts_switches,
             remaining: options.stop_after.unwrap_or(u64::MAX),
         },
     };
@@ -69,47 +76,14 @@ pub fn run(command: &mut Command, options: Options) -> Result<Report> {
         images,
         ..
     } = supervisor;
-    let mismatch = report
-        .first_mismatch
-        .iter()
-        .flat_map(|mismatch| [Some(mismatch.end), mismatch.top]);
-    let named = mismatch.chain([report.first_unknown]).flatten();
+    let findings = report.runs.iter().flat_map(|run| run.findings.values());
+    let named = findings.flat_map(|finding| finding.start.into_iter().chain([finding.event]));
     report.places = named
         .map(|event| (event.site, images.describe(event.site)))
         .collect();
     report.unreadable = images.unreadable;
     Ok(report)
 }
-
-struct Thread {
-    stack: ThreadStack,
-    buffer: Buffer,
-    space: Rc<RefCell<AddressSpace>>,
-    /// Whether it has been given its buffer.
-    started: bool,
-}
-
-impl Thread {
-    fn drain(&mut self, check: &mut Check) -> Result<()> {
-        self.buffer
-            .drain()
-            .try_for_each(|event| check.record(&mut self.stack, event))
-            .context(LOG_FAILED)
-    }
-
-    fn attach_buffer(&mut self, tid: Tid) -> io::Result<()> {
-        self.started = true;
-        let Some(buffers) = self.space.borrow().buffers_address() else {
-            return Ok(());
-        };
-        tid.set_registers(&Registers {
-            gs_base: buffers + self.buffer.offset(),
-            ..tid.registers()?
-        })
-    }
-}
-
-const LOG_FAILED: &str = "cannot write the events";
 
 struct Supervisor<'a> {
     root: Tid,
@@ -118,6 +92,8 @@ struct Supervisor<'a> {
     threads: BTreeMap<Tid, Thread>,
     /// New threads that reported before their parents did.
     unannounced: BTreeMap<Tid, Stop>,
+    /// The first process of each run, until it ends.
+    leaders: Vec<(Tid, usize)>,
     stops: Stops,
     images: Images,
     buffers: Buffers,
@@ -127,7 +103,8 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     fn start(&mut self) -> Result<()> {
         let root = self.root;
-        self.add_thread(root, Rc::default())?;
+        let run = self.join_run(root, own_rank());
+        self.add_thread(root, run, Rc::default(), None);
         self.stops.next_of(root)?;
         root.set_options()?;
         self.begin_program(root)?;
@@ -183,93 +160,63 @@ impl Supervisor<'_> {
     fn handle(&mut self, tid: Tid, stop: Stop) -> Result<()> {
         let Some(thread) = self.threads.get_mut(&tid) else {
             self.unannounced.insert(tid, stop);
+            self.adopt_orphans(0);
             return Ok(());
         };
         thread.drain(&mut self.check)?;
-        if !thread.started && !matches!(stop, Stop::Ended(_)) {
+        if let Some(newcomer) = thread.newcomer.take()
+            && !matches!(stop, Stop::Ended(_))
+        {
+            if newcomer == Newcomer::Process {
+                let mut remote = Remote::new(tid, &mut self.stops);
+                (thread.space.borrow_mut()).update(&mut remote, &mut self.images)?;
+            }
             thread.attach_buffer(tid)?;
         }
         let mut deliver = 0;
         match stop {
-            Stop::Ended(status) => {
-                if tid == self.root && !self.root_ended.swap(true, Ordering::Relaxed) {
-                    self.check.report.status = Some(status);
-                }
-                return self.remove_thread(tid);
-            }
+            Stop::Ended(status) => return self.on_end(tid, status),
             Stop::Suspended => return Ok(tid.listen()?),
-            Stop::Signal(signal) => deliver = self.on_signal(tid, signal)?,
+            Stop::Signal(_) | Stop::Filtered => deliver = self.on_signal_or_marker(tid, stop)?,
             Stop::Spawned => self.on_spawn(tid)?,
             Stop::Exec => self.on_exec(tid)?,
             Stop::Ready | Stop::Syscall => {}
         }
         if self.check.remaining > 0 {
+            let thread = thread_of(&mut self.threads, tid)?;
+            thread.generation = thread.space.borrow().generation;
             tid.resume(deliver)?;
         }
         Ok(())
     }
 
     /// Returns the signal to deliver, or 0.
-    fn on_signal(&mut self, tid: Tid, signal: c_int) -> Result<c_int> {
-        let mut registers = tid.registers()?;
+    fn on_signal_or_marker(&mut self, tid: Tid, stop: Stop) -> Result<c_int> {
         let thread = thread_of(&mut self.threads, tid)?;
-        let address = registers.rip.wrapping_sub(1);
-        let trap = thread
-            .space
-            .borrow()
-            .trap_at(address)
-            .filter(|_| signal == SIGTRAP);
-        match trap {
-            Some(Trap::Marker(site)) => {
-                self.on_marker(
-                    tid,
-                    Event {
-                        command: registers.rax,
-                        rbx: registers.rbx,
-                        rcx: registers.rcx,
-                        site,
-                    },
-                )?;
-                pass_marker(&mut registers, address);
-            }
-            Some(Trap::LoaderHook) => {
-                let mut remote = Remote::new(tid, &mut self.stops)?;
-                thread
-                    .space
-                    .borrow_mut()
-                    .update(&mut remote, &mut self.images)?;
-                // All that the hook does is return.
-                registers.rip = remote.read_word(registers.rsp)?;
-                registers.rsp += 8;
-            }
-            None => {
-                if let Some(stub) = thread.space.borrow().stub_at(registers.rip) {
-                    stub.leave(&mut registers, &thread.buffer);
-                    tid.set_registers(&registers)?;
-                }
-                return Ok(signal);
-            }
+        let outcome = thread.pass_marker(tid, stop, &mut self.stops, &mut self.images)?;
+        if let Some(event) = outcome.event {
+            self.on_event(tid, event)?;
         }
-        tid.set_registers(&registers)?;
-        Ok(0)
+        Ok(match stop {
+            Stop::Signal(signal) if !outcome.is_planted => signal,
+            _ => 0,
+        })
     }
 
-    fn on_marker(&mut self, tid: Tid, event: Event) -> Result<()> {
+    fn on_event(&mut self, tid: Tid, event: Event) -> Result<()> {
         let threads = self.threads.len() as u64;
         let near_limit = self.check.remaining < threads * ENTRIES as u64;
-        if event.is_roi() || near_limit {
-            self.threads
-                .values_mut()
-                .try_for_each(|thread| thread.drain(&mut self.check))?;
+        let changes_roi = matches!(
+            event.action(),
+            Action::StartRoi | Action::EndRoi | Action::ToggleRoi
+        );
+        if changes_roi || near_limit {
+            (self.threads.values_mut()).try_for_each(|thread| thread.drain(&mut self.check))?;
         }
         let thread = thread_of(&mut self.threads, tid)?;
-        self.check
-            .record(&mut thread.stack, event)
-            .context(LOG_FAILED)?;
-        // The last event allowed must trap, or the program would run on.
-        thread
-            .buffer
-            .reset(self.check.remaining.saturating_sub(1) / threads);
+        self.check.record(&mut thread.simulated, event)?;
+        // The last event allowed must stop, or the program would run on.
+        (thread.buffer).reset(self.check.remaining.saturating_sub(1) / threads);
         Ok(())
     }
 
@@ -278,22 +225,36 @@ impl Supervisor<'_> {
         let registers = tid.registers()?;
         let flags = match registers.orig_rax.cast_signed() {
             libc::SYS_clone => registers.rdi as c_int,
-            libc::SYS_clone3 => {
-                Remote::new(tid, &mut self.stops)?.read_word(registers.rdi)? as c_int
-            }
+            libc::SYS_clone3 => tid.read_word(registers.rdi)? as c_int,
             libc::SYS_vfork => libc::CLONE_VM,
             _ => 0,
         };
         let parent = thread_of(&mut self.threads, tid)?;
-        let space = if flags & libc::CLONE_VM == 0 {
-            Rc::new((*parent.space).clone())
+        let (space, newcomer) = if flags & libc::CLONE_VM == 0 {
+            let copy = parent.space.borrow().forked(parent.generation);
+            (Rc::new(RefCell::new(copy)), Newcomer::Process)
         } else {
-            parent.space.clone()
+            (parent.space.clone(), Newcomer::Thread)
         };
-        if let Some(stop) = self.unannounced.remove(&child) {
-            self.stops.postpone(child, stop);
+        let run = parent.simulated.run;
+        if !self.threads.contains_key(&child) {
+            self.add_thread(child, run, space, Some(newcomer));
         }
-        self.add_thread(child, space)
+        Ok(())
+    }
+
+    /// Takes on the new processes whose parents were killed before they could announce them.
+    fn adopt_orphans(&mut self, run: usize) {
+        let is_orphan = |tid: &Tid| {
+            tid.process_and_parent().is_some_and(|(process, parent)| {
+                process == *tid && !self.threads.contains_key(&parent)
+            })
+        };
+        let waiting = (self.unannounced.iter()).filter(|(_, stop)| **stop == Stop::Ready);
+        let orphans: Vec<Tid> = waiting.map(|(&tid, _)| tid).filter(is_orphan).collect();
+        for orphan in orphans {
+            self.add_thread(orphan, run, Rc::default(), Some(Newcomer::Process));
+        }
     }
 
     fn on_exec(&mut self, tid: Tid) -> Result<()> {
@@ -303,39 +264,64 @@ impl Supervisor<'_> {
             self.remove_thread(tid)?;
             self.threads.insert(tid, thread);
         }
-        Remote::new(tid, &mut self.stops)?.run_to_syscall_boundary()?;
+        Remote::new(tid, &mut self.stops).run_to_syscall_boundary()?;
         self.begin_program(tid)
     }
 
     fn begin_program(&mut self, tid: Tid) -> Result<()> {
+        let Membership { rank, size } = Membership::of(tid);
+        let rank_run = rank.map(|rank| self.join_run(tid, Some(rank)));
         let thread = thread_of(&mut self.threads, tid)?;
         thread.drain(&mut self.check)?;
-        thread.stack.open.clear();
+        thread.simulated.open = Default::default();
+        if let Some(run) = rank_run.filter(|&run| run != thread.simulated.run) {
+            thread.simulated = self.check.new_thread(run);
+            self.check.report.announced_ranks = self.check.report.announced_ranks.max(size);
+        }
         let buffers = (!self.lockstep).then_some(&self.buffers);
-        let space = AddressSpace::new(
-            &mut Remote::new(tid, &mut self.stops)?,
-            &mut self.images,
-            buffers,
-        )?;
+        let mut remote = Remote::new(tid, &mut self.stops);
+        let space = AddressSpace::new(&mut remote, &mut self.images, buffers)?;
         thread.space = Rc::new(RefCell::new(space));
         Ok(thread.attach_buffer(tid)?)
     }
 
-    fn add_thread(&mut self, tid: Tid, space: Rc<RefCell<AddressSpace>>) -> Result<()> {
-        let buffer = self
-            .buffers
-            .take()
-            .with_context(|| format!("the program has more than {MAX_THREADS} threads at once"))?;
-        self.threads.insert(
-            tid,
-            Thread {
-                stack: self.check.new_thread(),
-                buffer,
-                space,
-                started: false,
-            },
-        );
+    fn on_end(&mut self, tid: Tid, status: ExitStatus) -> Result<()> {
+        for (_, run) in self.leaders.extract_if(.., |(leader, _)| *leader == tid) {
+            self.check.report.runs[run].status = Some(status);
+        }
+        self.root_ended
+            .fetch_or(tid == self.root, Ordering::Relaxed);
+        let run = thread_of(&mut self.threads, tid)?.simulated.run;
+        self.remove_thread(tid)?;
+        self.adopt_orphans(run);
         Ok(())
+    }
+
+    /// The run of `rank`. If it is new, it will have the status of the process `tid`.
+    fn join_run(&mut self, tid: Tid, rank: Option<u32>) -> usize {
+        let (run, is_new) = self.check.run_of(rank);
+        self.leaders.extend(is_new.then_some((tid, run)));
+        run
+    }
+
+    fn add_thread(
+        &mut self,
+        tid: Tid,
+        run: usize,
+        space: Rc<RefCell<AddressSpace>>,
+        newcomer: Option<Newcomer>,
+    ) {
+        if let Some(stop) = self.unannounced.remove(&tid) {
+            self.stops.postpone(tid, stop);
+        }
+        let thread = Thread {
+            simulated: self.check.new_thread(run),
+            buffer: self.buffers.take(),
+            space,
+            generation: 0,
+            newcomer,
+        };
+        self.threads.insert(tid, thread);
     }
 
     fn remove_thread(&mut self, tid: Tid) -> Result<()> {

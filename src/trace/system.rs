@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::offset_of;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::AtomicU64;
@@ -17,7 +18,35 @@ const OPTIONS: c_int = libc::PTRACE_O_EXITKILL
     | libc::PTRACE_O_TRACECLONE
     | libc::PTRACE_O_TRACEFORK
     | libc::PTRACE_O_TRACEVFORK
-    | libc::PTRACE_O_TRACEEXEC;
+    | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_TRACESECCOMP;
+
+/// A thread stops for the supervisor when it makes this system call with [`STOP_KEY`] as its first
+/// argument. The call is one that containers' own filters let through.
+pub const STOP_CALL: u32 = libc::SYS_getpid as u32;
+pub const STOP_KEY: u32 = u32::from_le_bytes(*b"pim!");
+
+/// The seccomp filter that reports that call.
+static FILTER: [libc::sock_filter; 6] = {
+    const fn step(code: u32, k: u32, steps_skipped_if_unequal: u8) -> libc::sock_filter {
+        libc::sock_filter {
+            code: code as u16,
+            jt: 0,
+            jf: steps_skipped_if_unequal,
+            k,
+        }
+    }
+    const LOAD: u32 = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
+    const COMPARE: u32 = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
+    [
+        step(LOAD, offset_of!(libc::seccomp_data, nr) as u32, 0),
+        step(COMPARE, STOP_CALL, 3),
+        step(LOAD, offset_of!(libc::seccomp_data, args) as u32, 0),
+        step(COMPARE, STOP_KEY, 1),
+        step(libc::BPF_RET, libc::SECCOMP_RET_TRACE, 0),
+        step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ]
+};
 
 /// A traced thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,12 +69,31 @@ pub enum Stop {
     Ready,
     /// It is entering or leaving a system call.
     Syscall,
+    /// A seccomp filter has reported the system call that it is entering.
+    Filtered,
 }
 
 /// Starts a program, which stops with SIGTRAP before its first instruction.
 pub fn spawn_traced(command: &mut Command) -> io::Result<Tid> {
-    // SAFETY: between fork and exec, the closure only makes one system call.
-    unsafe { command.pre_exec(|| Tid(0).request(libc::PTRACE_TRACEME, 0)) };
+    let prepare = || {
+        let program = libc::sock_fprog {
+            len: FILTER.len() as u16,
+            filter: FILTER.as_ptr().cast_mut(),
+        };
+        // If these fail, stubs go on to their traps.
+        // SAFETY: the kernel only reads the filter.
+        unsafe {
+            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize);
+            libc::prctl(
+                libc::PR_SET_SECCOMP,
+                libc::SECCOMP_MODE_FILTER as usize,
+                &raw const program,
+            );
+        }
+        Tid(0).request(libc::PTRACE_TRACEME, 0)
+    };
+    // SAFETY: between fork and exec, the closure only makes system calls.
+    unsafe { command.pre_exec(prepare) };
     Ok(Tid(command.spawn()?.id().cast_signed()))
 }
 
@@ -60,6 +108,7 @@ pub fn wait_any() -> io::Result<(Tid, Stop)> {
         (signal, 0) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
         (signal, 0) => Stop::Signal(signal),
         (_, libc::PTRACE_EVENT_EXEC) => Stop::Exec,
+        (_, libc::PTRACE_EVENT_SECCOMP) => Stop::Filtered,
         (libc::SIGTRAP, libc::PTRACE_EVENT_STOP) => Stop::Ready,
         (_, libc::PTRACE_EVENT_STOP) => Stop::Suspended,
         _ => Stop::Spawned,
@@ -114,6 +163,32 @@ impl Tid {
             libc::ptrace(libc::PTRACE_SETREGS, self.0, 0usize, &raw const *registers)
         })
         .map(drop)
+    }
+
+    pub fn read_word(self, address: u64) -> io::Result<u64> {
+        let mut word = 0u64;
+        // SAFETY: unlike libc's wrapper, the system call writes one word through its last argument.
+        checked(unsafe {
+            libc::syscall(
+                libc::SYS_ptrace,
+                libc::PTRACE_PEEKDATA,
+                self.0,
+                address,
+                &raw mut word,
+            )
+        })?;
+        Ok(word)
+    }
+
+    /// The thread's process and that process's parent.
+    pub fn process_and_parent(self) -> Option<(Self, Self)> {
+        let status = std::fs::read(format!("/proc/{}/status", self.0)).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let field = |name| {
+            let value = status.lines().find_map(|line| line.strip_prefix(name))?;
+            value.trim().parse().ok().map(Self)
+        };
+        field("Tgid:").zip(field("PPid:"))
     }
 
     /// After [`Stop::Spawned`], the new thread. After [`Stop::Exec`], this thread's former id.

@@ -231,6 +231,51 @@ fn the_program_is_stopped_at_the_limit() {
 }
 
 #[test]
+fn a_correct_program_ends_as_it_does_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(
+        "clang -O1 -shared -fPIC -DLIBRARY $PROGRAMS/trace/undisturbed.c -o library.so
+         clang -O1 -pthread -rdynamic $PROGRAMS/trace/undisturbed.c -o undisturbed",
+    );
+    for (case, events) in [
+        ("blocked-trap", Some(4010)),
+        ("ignored-trap", Some(4010)),
+        ("pending-trap", Some(4010)),
+        ("own-commands", Some(14)),
+        ("many-threads", Some(4402)),
+        ("fork-during-dlopen", None),
+    ] {
+        sandbox.sh(&format!("./undisturbed {case}"));
+        for trace in MODES {
+            let last = summary(&sandbox, &format!("{trace} ./undisturbed {case}"));
+            assert!(last.ends_with("mismatches=0 status=0"), "{case}: {last}");
+            assert!(
+                events.is_none_or(|events| last.starts_with(&format!("events={events} "))),
+                "{case}: {last}"
+            );
+        }
+    }
+    sandbox.sh("echo 'int main(void) {}' | pimcc -fsanitize=address -xc - -o sanitized");
+    assert!(summary(&sandbox, "pimtool trace ./sanitized").ends_with("status=0"));
+}
+
+#[test]
+fn switches_are_the_pushes_and_pops_within_the_roi() {
+    let sandbox = build("");
+    for trace in MODES {
+        sandbox.sh(&format!("{trace} --switches counted ./cases switches"));
+        assert_eq!(
+            sandbox.sh("tr -s ' ' < counted | sed 's/0\\{15\\}//g'"),
+            "pimcc switches version 1\nThread From To Count\n\
+             0 0:0 1:1 1\n0 1:1 0:0 1\n0 1:1 5:0 2\n0 1:1 6:0 1\n0 5:0 1:1 2\n0 6:0 1:1 1\n\
+             0 6:0 7:3 1\n0 7:3 6:0 1\nEnd\n"
+        );
+    }
+    sandbox.fails("pimtool trace --switches failed ./cases mismatch");
+    assert!(!sandbox.path("failed").exists());
+}
+
+#[test]
 fn a_process_with_no_room_for_buffers_is_still_traced() {
     let command = "pimtool trace sh -c 'ulimit -v 100000; exec ./cases count 5'";
     assert_eq!(summary(&build(""), command), balanced(14, 1, 2));

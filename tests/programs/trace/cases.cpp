@@ -53,6 +53,7 @@ static void awkward_code() {
 int main(int, char **argv) {
   pthread_t threads[3];
   int status;
+  CASE("switches") regions(5, 3);
   MARK(1, 5, 6);
   START(1, 1);
   CASE("count") regions(0xfedcba9876543210, atol(argv[2]));
@@ -63,6 +64,13 @@ int main(int, char **argv) {
   CASE("wrong-kind") { MARK(1026, 4, 1); END(4, 1); }
   CASE("unknown") MARK(99, 0, 0);
   CASE("two-rois") MARK(2, 0, 0);
+  CASE("switches") {
+    regions(5, 1), regions(5, 1);
+    MARK(1026, 6, 1);
+    MARK(4, 7, 0xb5000006);
+    MARK(4, 7, 0xb5000007);
+    MARK(1027, 6, 1);
+  }
   CASE("exit") puts("out"), exit(3);
   CASE("killed") regions(2, 4), raise(SIGKILL);
   CASE("own-trap") __asm__ volatile("int3");
@@ -110,4 +118,5 @@ int main(int, char **argv) {
 #endif
   END(1, 1);
   MARK(2, 5, 6);
+  CASE("switches") regions(5, 3);
 }

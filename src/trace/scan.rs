@@ -2,31 +2,18 @@
 
 use std::fs::File;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 use object::{
-    Architecture, Endianness, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, SectionKind,
-    SymbolKind, elf,
+    Architecture, Endianness, Object, ObjectSection, ReadCache, ReadRef, SectionKind, SymbolKind,
+    elf,
 };
 
-use super::check::{ROI_END, ROI_START};
+use super::marker::{Form, INSTRUCTIONS, Marker};
 use super::stub::{JUMP_LENGTH, MAX_DISPLACED};
-
-/// `xchg %bx,%bx`.
-pub const MARKER: [u8; 3] = [0x66, 0x87, 0xdb];
+use crate::format::elf::defined_symbols;
 
 type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<&'a File>>;
-
-/// One marker instruction.
-#[derive(Clone, Copy)]
-pub struct Marker {
-    /// Its offset in the file.
-    pub offset: u64,
-    /// Its address, as a disassembler shows it.
-    pub address: u64,
-    /// How many bytes before it a stub can run in their place. With 0, it gets no stub.
-    pub displaced: usize,
-}
 
 struct Symbol {
     address: u64,
@@ -40,8 +27,8 @@ struct Symbol {
 pub struct MarkedFile {
     /// In the order of their offsets.
     pub markers: Vec<Marker>,
-    /// The offset of the empty function that a dynamic loader calls when its libraries change.
-    pub loader_hook: Option<u64>,
+    /// Whether the loader may yet rewrite the code, so that no instruction can be copied.
+    pub has_text_relocations: bool,
     symbols: Vec<Symbol>,
 }
 
@@ -62,33 +49,21 @@ impl MarkedFile {
         else {
             return Self::default();
         };
-        let mut code = executable_code(&elf);
+        let code = executable_code(&elf);
         let mut found = Self {
-            symbols: symbols(&elf, &code),
-            ..Self::default()
+            markers: Vec::new(),
+            has_text_relocations: has_text_relocations(&elf),
+            symbols: symbols_in(&elf, &code),
         };
-        let hook = found
-            .symbols
-            .iter()
-            .find(|symbol| symbol.name == b"_dl_debug_state");
-        found.loader_hook = hook.and_then(|hook| {
-            code.iter()
-                .find_map(|code| Some(code.offset + code.index_of(hook.address)? as u64))
-        });
-
-        code.retain(|code| memchr::memmem::find(code.bytes, &MARKER).is_some());
+        let hook = (found.symbols.iter()).find(|symbol| symbol.name == b"_dl_debug_state");
+        let hook =
+            hook.and_then(|hook| code.iter().find_map(|code| code.loader_hook(hook.address)));
+        found.markers.extend(hook);
         for code in &code {
             found.scan_code(code);
         }
         found.markers.sort_by_key(|marker| marker.offset);
         found.markers.dedup_by_key(|marker| marker.offset);
-        if has_text_relocations(&elf) {
-            // The loader may yet rewrite the instructions that a stub would copy.
-            found
-                .markers
-                .iter_mut()
-                .for_each(|marker| marker.displaced = 0);
-        }
         if found.markers.is_empty() {
             found.symbols = Vec::new();
         }
@@ -112,6 +87,10 @@ impl MarkedFile {
 
     /// Decodes afresh from each symbol, so that data or padding cannot hide the next function's markers.
     fn scan_code(&mut self, code: &Code) {
+        let mut candidates: Vec<usize> = (INSTRUCTIONS.iter())
+            .flat_map(|(bytes, _)| memchr::memmem::find_iter(code.bytes, bytes))
+            .collect();
+        candidates.sort_unstable();
         let starts = self
             .symbols
             .iter()
@@ -130,17 +109,15 @@ impl MarkedFile {
         }
         pieces.push(start.min(code.bytes.len())..code.bytes.len());
         for piece in pieces {
-            let (offset, address) = (
-                code.offset + piece.start as u64,
-                code.address.wrapping_add(piece.start as u64),
-            );
-            if memchr::memmem::find(&code.bytes[piece.clone()], &MARKER).is_some() {
-                Code {
-                    offset,
-                    address,
+            let next = candidates.partition_point(|&at| at < piece.start);
+            if candidates.get(next).is_some_and(|&at| at < piece.end) {
+                let piece = Code {
+                    offset: code.offset + piece.start as u64,
+                    address: code.address.wrapping_add(piece.start as u64),
                     bytes: &code.bytes[piece],
-                }
-                .decode(&mut self.markers);
+                };
+                self.markers
+                    .extend(piece.markers(!self.has_text_relocations));
             }
         }
     }
@@ -151,41 +128,71 @@ impl Code<'_> {
         Some(address.checked_sub(self.address)? as usize).filter(|&index| index < self.bytes.len())
     }
 
-    fn decode(&self, markers: &mut Vec<Marker>) {
+    fn marker(&self, form: Form, at: usize, length: usize, displaced: usize) -> Marker {
+        Marker {
+            form,
+            offset: self.offset + at as u64,
+            address: self.address.wrapping_add(at as u64),
+            displaced,
+            bytes: self.bytes[at - displaced..at + length].into(),
+        }
+    }
+
+    /// The empty function at `address`, with the padding after it if that makes room for a jump.
+    fn loader_hook(&self, address: u64) -> Option<Marker> {
+        let at = self.index_of(address)?;
+        let instructions = Decoder::new(64, &self.bytes[at..], DecoderOptions::NONE).into_iter();
+        let mut has_returned = false;
+        let idle = instructions.take_while(|instruction| match instruction.mnemonic() {
+            Mnemonic::Ret => !std::mem::replace(&mut has_returned, true),
+            Mnemonic::Endbr64 => !has_returned,
+            other => matches!(other, Mnemonic::Nop | Mnemonic::Int3),
+        });
+        let room: usize = idle.map(|instruction| instruction.len()).sum();
+        let length = if room >= JUMP_LENGTH { JUMP_LENGTH } else { 1 };
+        Some(self.marker(Form::LoaderHook, at, length, 0))
+    }
+
+    fn markers(&self, may_displace: bool) -> impl Iterator<Item = Marker> {
         let mut decoder = Decoder::new(64, self.bytes, DecoderOptions::NONE);
         let mut instruction = Instruction::default();
+        let (mut found, mut branch_targets) = (Vec::new(), Vec::new());
         // The latest instruction that a jump fits in, if a stub can run everything since.
         let mut jump_at = None;
-        let mut is_roi = false;
         while decoder.can_decode() {
             let at = decoder.position();
+            let is_here = |(bytes, _): &&(&[u8], Form)| {
+                self.bytes[at] == bytes[0] && self.bytes[at..].starts_with(bytes)
+            };
+            if let Some(&(bytes, form)) = INSTRUCTIONS.iter().find(is_here) {
+                found.push((form, at, bytes.len(), jump_at.take()));
+                // The decoder does not know gem5's instructions. This position is within its bytes.
+                _ = decoder.set_position(at + bytes.len());
+                continue;
+            }
+            decoder.set_ip(at as u64);
             decoder.decode_out(&mut instruction);
-            if self.bytes[at..decoder.position()] == MARKER {
-                // The ROI's markers always trap, which puts them in order with every thread's events.
-                let displaced = jump_at
-                    .take()
-                    .map(|jump| at - jump)
-                    .filter(|&length| length <= MAX_DISPLACED && !is_roi);
-                markers.push(Marker {
-                    offset: self.offset + at as u64,
-                    address: self.address.wrapping_add(at as u64),
-                    displaced: displaced.unwrap_or(0),
-                });
-                is_roi = false;
-            } else if instruction.flow_control() != FlowControl::Next
-                || instruction.is_ip_rel_memory_operand()
-            {
+            if instruction.flow_control() != FlowControl::Next {
+                branch_targets.push(instruction.near_branch_target() as usize);
+                jump_at = None;
+            } else if instruction.is_ip_rel_memory_operand() {
                 jump_at = None;
             } else if instruction.len() >= JUMP_LENGTH {
                 jump_at = Some(at);
             }
-            if instruction.op0_kind() == OpKind::Register
-                && matches!(instruction.op0_register(), Register::EAX | Register::RAX)
-            {
-                is_roi = instruction.mnemonic() == Mnemonic::Mov
-                    && matches!(instruction.try_immediate(1), Ok(ROI_START | ROI_END));
-            }
         }
+        branch_targets.sort_unstable();
+        found.into_iter().map(move |(form, at, length, jump_at)| {
+            let is_only_way_in = |&jump: &usize| {
+                let next = branch_targets.partition_point(|&target| target <= jump);
+                branch_targets.get(next).is_none_or(|&target| target > at)
+            };
+            let displaced =
+                (jump_at.filter(is_only_way_in).map(|jump| at - jump)).filter(|&displaced| {
+                    may_displace && length < JUMP_LENGTH && displaced <= MAX_DISPLACED
+                });
+            self.marker(form, at, length, displaced.unwrap_or(0))
+        })
     }
 }
 
@@ -218,44 +225,19 @@ fn executable_code<'a>(elf: &Elf<'a>) -> Vec<Code<'a>> {
 }
 
 /// The symbols that lie in code, by address.
-fn symbols(elf: &Elf, code: &[Code]) -> Vec<Symbol> {
-    // Whole string tables, since the cache would make a system call for each name.
-    let strings = |table: &object::read::elf::SymbolTable<'_, _, _>| {
-        elf.section_by_index(table.string_section())
-            .and_then(|section| section.data())
-            .unwrap_or_default()
-    };
-    let tables = [
-        (
-            elf.dynamic_symbols(),
-            strings(elf.elf_dynamic_symbol_table()),
-        ),
-        (elf.symbols(), strings(elf.elf_symbol_table())),
-    ];
-    let mut found = Vec::new();
-    for (symbols, strings) in tables {
-        for symbol in symbols.filter(|symbol| symbol.section_index().is_some()) {
-            let is_data = symbol.kind() == SymbolKind::Data;
-            if !matches!(symbol.kind(), SymbolKind::Tls | SymbolKind::Section)
-                && code
-                    .iter()
-                    .any(|code| code.index_of(symbol.address()).is_some())
-            {
-                let rest = strings
-                    .get(symbol.elf_symbol().st_name.get(elf.endian()) as usize..)
-                    .unwrap_or_default();
-                let name = rest[..memchr::memchr(0, rest).unwrap_or(0)].to_vec();
-                found.push(Symbol {
-                    address: symbol.address(),
-                    size: symbol.size(),
-                    name,
-                    is_data,
-                });
-            }
-        }
-    }
-    found.sort_by_key(|symbol| symbol.address);
-    found
+fn symbols_in(elf: &Elf, code: &[Code]) -> Vec<Symbol> {
+    (defined_symbols(elf).into_iter())
+        .filter(|symbol| {
+            code.iter()
+                .any(|code| code.index_of(symbol.address).is_some())
+        })
+        .map(|symbol| Symbol {
+            address: symbol.address,
+            size: symbol.size,
+            name: symbol.name.to_vec(),
+            is_data: symbol.kind == SymbolKind::Data,
+        })
+        .collect()
 }
 
 fn has_text_relocations(elf: &Elf) -> bool {
