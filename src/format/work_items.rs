@@ -12,7 +12,7 @@ use super::ids::RegionId;
 pub const SECTION: &str = "pimcc_work";
 /// The length of an entry in bytes.
 pub const ENTRY_LENGTH: usize = 24;
-/// How many work ids a program may have. Each takes two bytes of every thread's storage.
+/// How many work ids a program may have. Each takes four bytes of every thread's storage.
 pub const MAX_WORK_IDS: u32 = 1024;
 
 const VERSION: u32 = 1;

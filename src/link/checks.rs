@@ -75,7 +75,7 @@ fn names_parts(text: &(impl AsRef<[u8]> + ?Sized)) -> bool {
             let next = text.get(at + "--pim-roi=".len() + value.len());
             is(&format!("roi={value}")) && next.is_none_or(|it| *it == b'-' || *it < b' ')
         };
-        ["decisions=", "regions=", "only=", "skip="]
+        ["decisions=", "regions=", "only=", "skip=", "offload="]
             .into_iter()
             .any(is)
             || (is("roi=") && !is_roi("main") && !is_roi("none"))
@@ -97,7 +97,12 @@ fn records_named_parts(output: &Path) -> bool {
 /// Describes each glob of `--pim-only` and `--pim-skip` that matched nothing in any file.
 fn unmatched_patterns(all: &[Settings], units: &[Unit]) -> Vec<String> {
     let patterns_of = |settings: &Settings| -> Vec<(&str, String)> {
-        let lists = [("only", &settings.only), ("skip", &settings.skip)].into_iter();
+        let lists = [
+            ("only", &settings.only),
+            ("skip", &settings.skip),
+            ("offload", &settings.offload),
+        ]
+        .into_iter();
         let patterns = lists.flat_map(|(flag, lists)| {
             (lists.iter().flat_map(|it| it.iter())).map(move |it| (flag, it.text().to_owned()))
         });

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
+use super::offload;
 use super::patterns::Patterns;
 use super::settings::{Granularity, Marker, Roi, RoiCalls, Settings};
 
@@ -56,6 +57,10 @@ pub struct MarkingFlags {
     #[arg(long = "pim-decisions", value_name = "FILE", require_equals = true)]
     decisions: Option<PathBuf>,
 
+    /// Put functions whose name or source file matches on PIM, with their callees; may be repeated
+    #[arg(long = "pim-offload", value_name = "GLOB", require_equals = true)]
+    offload: Vec<Patterns>,
+
     /// The output that the patterns, regions and decisions are for; others link unchecked
     #[arg(long = "pim-program", value_name = "NAME", require_equals = true)]
     program: Option<PathBuf>,
@@ -66,26 +71,22 @@ impl MarkingFlags {
     pub fn settings(&self) -> Result<Settings> {
         let decisions =
             (self.decisions.clone()).or_else(|| variable("PIMPROFDECISION").map(PathBuf::from));
-        if let Some(file) = &decisions {
-            ensure!(
-                matches!(self.marker, Marker::Pimprof | Marker::PimprofClassic),
-                "the decisions in {} need --pim-marker=pimprof or pimprof-classic",
-                file.display()
-            );
-        }
-        Ok(Settings {
+        let settings = Settings {
             marker: self.marker,
             granularity: self.granularity()?,
             loop_depth: self.loop_depth,
             only: self.only.clone(),
             skip: self.skip.clone(),
+            offload: self.offload.clone(),
             roi: self.roi.clone(),
             roi_calls: self.roi_calls,
             roi_skip: self.roi_skip,
             regions: self.regions.clone(),
             decisions,
             program: self.program.clone(),
-        })
+        };
+        offload::check(&settings)?;
+        Ok(settings)
     }
 
     fn granularity(&self) -> Result<Granularity> {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::settings::{Marker, Roi, RoiCalls, Settings};
+use super::settings::{Roi, RoiCalls, Settings};
 use super::site::Event;
 use super::survey::{Finding, Surveyor};
 use super::{group, roi};
@@ -19,7 +19,7 @@ fn survey<'m>(defaults: &Settings, cx: &Context<'m>) -> Result<Vec<Surveyed<'m>>
     let mut surveyor = Surveyor::new(cx.module());
     let mut all = Vec::new();
     for group in group::all(cx.module(), defaults)? {
-        if let Some(kind) = group.settings.marker.kind().or(Marker::Pimprof.kind()) {
+        if let Some(kind) = group.settings.kind().or(Settings::default().kind()) {
             let found = surveyor.survey(&group, &kind, cx)?.functions;
             all.extend(found.iter().map(|it| surveyed(it, &group.settings)));
         }

@@ -39,6 +39,10 @@ pub struct Job<'a, 'm> {
     /// Its regions, if it is selected.
     pub regions: Option<Regions<'m>>,
     pub decisions: Option<&'a Decisions>,
+    /// Whether `--pim-offload` names it.
+    pub is_offloaded: bool,
+    /// gem5's id for its first region.
+    pub first_work_id: u32,
     pub guard: Option<Guard>,
     /// Whether a call of it is the region of interest.
     pub is_roi: bool,
@@ -104,7 +108,7 @@ impl<'m> Job<'_, 'm> {
             }
             self.write(site, &mut asm, &mut writer, surroundings.has_notes, runtime)?;
         }
-        Ok(())
+        writer.map_or(Ok(()), |mut writer| writer.finish())
     }
 
     fn write(
@@ -155,6 +159,9 @@ impl<'m> Job<'_, 'm> {
                         );
                     }
                     asm.flush()?;
+                    if let Some(writer) = writer.as_mut().filter(|_| !ends) {
+                        writer.after_roi_start(asm, runtime)?;
+                    }
                     continue;
                 }
                 _ => {}
@@ -196,6 +203,9 @@ impl<'m> Job<'_, 'm> {
     }
 
     fn side(&self, id: RegionId) -> Option<Side> {
+        if self.is_offloaded && id != RegionId::MAIN {
+            return Some(Side::Pim);
+        }
         let decisions = self.decisions?;
         let former = self.former_id.filter(|_| id.function == self.id);
         (decisions.side(id)).or_else(|| decisions.side(RegionId::new(former?.0, id.block)))
@@ -213,8 +223,9 @@ impl<'m> Job<'_, 'm> {
             function: self.function,
             id: self.id,
             marks_every_block: surroundings.has_notes
-                && self.regions.as_ref().is_some_and(Regions::are_blocks)
-                && !numbers.iter().any(is_offloaded),
+                && self.regions.as_ref().is_some_and(Regions::are_blocks),
+            has_sides: numbers.iter().any(is_offloaded),
+            first_work_id: self.first_work_id,
             numbers,
         }
     }

@@ -9,6 +9,7 @@ mod group;
 mod identity;
 mod locations;
 mod module;
+mod offload;
 mod patterns;
 mod placement;
 mod regions;

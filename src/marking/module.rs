@@ -47,7 +47,7 @@ impl Marking {
 impl ModulePass for Marking {
     fn run<'m>(&mut self, module: &'m Module, cx: &Context<'m>) -> Result<Changed> {
         let groups: Vec<_> = (group::all(module, &self.settings)?.into_iter())
-            .filter_map(|group| Some((group.settings.marker.kind()?, group)))
+            .filter_map(|group| Some((group.settings.kind()?, group)))
             .collect();
         if groups.is_empty() {
             return Ok(Changed::No);
@@ -88,6 +88,8 @@ impl ModulePass for Marking {
                 // Counts are of the whole run, unless the build names a region.
                 guard:
                     guard().filter(|it| !it.is_default || group.settings.marker != Marker::Count),
+                is_offloaded: found.is_offloaded,
+                first_work_id: found.first_work_id,
                 is_roi: found.is_roi,
                 program_ends: found.program_ends,
             }));
@@ -129,7 +131,7 @@ impl ModulePass for KeepNamed {
 
 /// Fails, and says how to go on, unless code for `triple` can have these markers.
 pub fn check_target(triple: &str, settings: &Settings) -> Result<()> {
-    let Some(kind) = settings.marker.kind() else {
+    let Some(kind) = settings.kind() else {
         return Ok(());
     };
     ensure!(

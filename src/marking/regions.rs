@@ -38,6 +38,14 @@ impl<'m> Regions<'m> {
         regions
     }
 
+    /// One region that is all of `function`, and lasts through its tail calls.
+    pub fn offloaded(function: Function<'m>, cx: &Context<'m>) -> Self {
+        let mut regions = Self::blocks(function, cx);
+        regions.whole = Some(RegionKind::Thread);
+        regions.mark_loops(|_, _| false);
+        regions
+    }
+
     /// The regions that a region file gives `function`. It is an error if one cannot be marked.
     pub fn chosen(function: Function<'m>, choice: &Choice, cx: &Context<'m>) -> Result<Self> {
         let mut regions = Self::blocks(function, cx);

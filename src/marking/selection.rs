@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::patterns::{self, Pattern, Patterns};
 use super::settings::Settings;
-use super::{carried, roles};
+use super::{carried, offload, roles};
 use crate::ir::{Function, Linkage, Module};
 
 /// The functions that carry each attribute of pimcc.h.
@@ -58,7 +58,8 @@ impl<'a> Filter<'a> {
     /// Whether `function` gets regions. Skipping wins over choosing.
     pub fn selects<'m>(&mut self, function: Function<'m>, annotations: &Annotations<'m>) -> bool {
         let Settings { only, skip, .. } = self.settings;
-        let names = match only.is_empty() && skip.is_empty() {
+        let offload = &self.settings.offload;
+        let names = match only.is_empty() && skip.is_empty() && offload.is_empty() {
             true => Vec::new(),
             false => patterns::function_names(&roles::symbol_of(function)),
         };
@@ -66,12 +67,20 @@ impl<'a> Filter<'a> {
         let is_skipped = self.matches(skip, &names) || annotations.skip.contains(&function);
         let is_narrowed =
             !only.is_empty() || annotations.choosing_files.contains(&carried::own(function));
-        (is_chosen || !is_narrowed) && !is_skipped
+        let is_wanted = (is_chosen || !is_narrowed) && !offload::marks_nothing_else(self.settings);
+        (self.matches(offload, &names) || is_wanted) && !is_skipped
+    }
+
+    /// The position of the first glob of `--pim-offload` that matches `function`.
+    pub fn offload_position(&self, function: Function<'_>) -> Option<usize> {
+        self.settings.offload.first()?;
+        let names = patterns::function_names(&roles::symbol_of(function));
+        each(&self.settings.offload).position(|it| it.matches(&names) || it.matches(&self.file))
     }
 
     /// The patterns that have matched no function so far.
     pub fn unmatched(&self) -> Vec<String> {
-        let all = each(&self.settings.only).chain(each(&self.settings.skip));
+        let all = naming(self.settings).chain(each(&self.settings.skip));
         let texts: BTreeSet<_> = all.map(Pattern::text).collect();
         let unmatched = texts.into_iter().filter(|it| !self.matched.contains(it));
         unmatched.map(str::to_owned).collect()
@@ -87,9 +96,14 @@ fn each(lists: &[Patterns]) -> impl Iterator<Item = &Pattern> {
     lists.iter().flat_map(Patterns::iter)
 }
 
+/// The globs of `--pim-only` and `--pim-offload`.
+fn naming(settings: &Settings) -> impl Iterator<Item = &Pattern> {
+    each(&settings.only).chain(each(&settings.offload))
+}
+
 /// Whether `--pim-only` could name a function, which must then be [protected](protect).
 pub fn may_name_functions(settings: &Settings) -> bool {
-    each(&settings.only).any(Pattern::may_single_out)
+    naming(settings).any(Pattern::may_single_out)
 }
 
 /// Keeps the functions that `--pim-only` names from being inlined into code without markers.
@@ -100,7 +114,7 @@ pub fn protect(module: &Module, settings: &Settings, source: &str) -> Result<()>
         let symbol = roles::symbol_of(function);
         // Such a function may only compile when it is inlined, so a wildcard leaves it alone.
         let needs_full_name = function.attributes().has("alwaysinline");
-        let is_named = each(&settings.only)
+        let is_named = naming(settings)
             .any(|it| (it.is_literal() || !needs_full_name) && it.singles_out(&symbol));
         if is_named && filter.selects(function, &annotations) {
             roles::forbid_inlining(function)?;

@@ -17,9 +17,15 @@ pub enum Marker {
     Pimprof,
     /// The same events in PIMProf's 30-byte form
     PimprofClassic,
-    /// gem5's statistics reset and dump around the region of interest
+    /// Stock Sniper's command 4, for the script that `pimtool init sniper` prints
+    Sniper,
+    /// gem5's statistics reset and dump, and work items for --pim-regions or --pim-offload
     Gem5,
-    /// zsim's magic operations around the region of interest
+    /// The same as loads from /dev/mem, for a full system that runs on KVM
+    Gem5Kvm,
+    /// The same as loads from a fixed address, for syscall emulation that runs on KVM
+    Gem5KvmSe,
+    /// zsim's region of interest, and DAMOV's and MultiPIM's offload operations
     Zsim,
     /// Intel SDE's marks 0xFACE and 0xDEAD around the region of interest
     Sde,
@@ -78,6 +84,8 @@ pub struct Settings {
     pub only: Vec<Patterns>,
     /// The functions that are left out.
     pub skip: Vec<Patterns>,
+    /// The functions that run on PIM, each as one region.
+    pub offload: Vec<Patterns>,
     /// The region of interest.
     pub roi: Roi,
     /// How many calls it spans.
@@ -100,6 +108,7 @@ impl Default for Settings {
             loop_depth: None,
             only: Vec::new(),
             skip: Vec::new(),
+            offload: Vec::new(),
             roi: Roi::Main,
             roi_calls: RoiCalls::ONE,
             roi_skip: 0,
@@ -147,6 +156,7 @@ impl Settings {
         self.loop_depth.iter().for_each(|it| add("loop-depth", it));
         self.only.iter().for_each(|it| add("only", it));
         self.skip.iter().for_each(|it| add("skip", it));
+        self.offload.iter().for_each(|it| add("offload", it));
         for (name, file) in [("regions", &self.regions), ("decisions", &self.decisions)] {
             if let Some(file) = file {
                 add(
@@ -182,6 +192,7 @@ impl Settings {
             "loop-depth" => self.loop_depth = Some(parse(value)?),
             "only" => self.only.push(parse(value)?),
             "skip" => self.skip.push(parse(value)?),
+            "offload" => self.offload.push(parse(value)?),
             "roi" => self.roi = parse(value)?,
             "roi-calls" => self.roi_calls = parse(value)?,
             "roi-skip" => self.roi_skip = parse(value)?,

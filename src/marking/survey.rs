@@ -10,8 +10,8 @@ use super::regions::Regions;
 use super::selection::{Annotations, Filter};
 use super::settings::{Granularity, Roi};
 use super::x86_64::{HOOKS, Kind};
-use super::{roi, roles};
-use crate::format::chosen::Choice;
+use super::{offload, roi, roles};
+use crate::format::chosen::{Choice, RegionKind};
 use crate::ir::{Function, Instruction, Module, ValueKind};
 use crate::passes::Context;
 
@@ -21,6 +21,10 @@ pub struct Finding<'m> {
     pub identity: Identity,
     /// Its regions, if it is selected.
     pub regions: Option<Regions<'m>>,
+    /// Whether `--pim-offload` names it.
+    pub is_offloaded: bool,
+    /// gem5's id for its first region.
+    pub first_work_id: u32,
     /// Whether a call of it is the region of interest.
     pub is_roi: bool,
     /// The calls in it that end the program, before which the region of interest ends.
@@ -71,7 +75,8 @@ impl<'m> Surveyor<'m> {
         for &function in &group.functions {
             let is_selected = filter.selects(function, &self.annotations);
             if !(kind.needs_support && is_called_by_support(function)) {
-                functions.extend(self.finding(group, function, is_selected, cx)?);
+                let offload = filter.offload_position(function).filter(|_| is_selected);
+                functions.extend(self.finding(group, function, is_selected, offload, cx)?);
             }
         }
         Ok(Findings {
@@ -85,6 +90,7 @@ impl<'m> Surveyor<'m> {
         group: &Group<'m>,
         function: Function<'m>,
         is_selected: bool,
+        offload_position: Option<usize>,
         cx: &Context<'m>,
     ) -> Result<Option<Finding<'m>>> {
         let settings = &group.settings;
@@ -106,7 +112,13 @@ impl<'m> Surveyor<'m> {
         }
 
         let mut is_listed = has_other_markers;
+        let mut first_work_id = offload_position.unwrap_or(0) as u32;
+        let is_offloaded = offload_position.is_some();
         let (identity, regions) = match &group.chosen {
+            None if is_offloaded => (
+                (self.identities).assign(function, &group.source, (Granularity::Function, 0)),
+                Some(Regions::offloaded(function, cx)),
+            ),
             None => {
                 let shape = (settings.granularity, settings.loop_depth());
                 let regions = is_selected.then(|| Regions::of(function, settings, cx));
@@ -125,17 +137,22 @@ impl<'m> Surveyor<'m> {
                 let id =
                     choice.map_or_else(|| Choice::none(counted.id).marked_id(), Choice::marked_id);
                 let regions = choice.map(|choice| Regions::chosen(function, choice, cx));
+                let mut regions = regions.transpose().map_err(|error| chosen.blame(error))?;
+                if is_offloaded {
+                    let regions = regions.get_or_insert_with(|| Regions::offloaded(function, cx));
+                    regions.whole = Some(RegionKind::Thread);
+                }
+                first_work_id = choice.map_or(0, |it| offload::first_work_id(settings, chosen, it));
                 let identity = Identity { id, former: None };
-                (
-                    identity,
-                    regions.transpose().map_err(|error| chosen.blame(error))?,
-                )
+                (identity, regions)
             }
         };
         Ok((regions.is_some() || is_listed).then_some(Finding {
             function,
             identity,
             regions,
+            is_offloaded,
+            first_work_id,
             is_roi,
             program_ends,
         }))

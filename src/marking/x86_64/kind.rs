@@ -19,6 +19,18 @@ pub struct Kind {
     pub needs_support: bool,
 }
 
+impl Kind {
+    /// A kind that has no regions.
+    pub const fn roi_alone(code: RoiCode) -> Self {
+        Self {
+            protocol: Protocol::Silent,
+            roi: Some(code),
+            writer: None,
+            needs_support: false,
+        }
+    }
+}
+
 type NewWriter = for<'m> fn(&MarkedFunction<'m>, &mut Runtime) -> Box<dyn Writer<'m> + 'm>;
 
 /// The function that a writer marks.
@@ -27,8 +39,12 @@ pub struct MarkedFunction<'m> {
     pub id: FunctionId,
     /// Its regions' numbers, in rising order.
     pub numbers: Vec<u64>,
-    /// Whether it pays to keep the function's id in a register: every block needs it.
+    /// Whether every block has markers, so that it pays to keep their arguments in registers.
     pub marks_every_block: bool,
+    /// Whether any of its regions has been put on the CPU or on PIM.
+    pub has_sides: bool,
+    /// gem5's id for its first region. The others follow.
+    pub first_work_id: u32,
 }
 
 /// Where a marker goes.
@@ -52,6 +68,16 @@ pub trait Writer<'m> {
     /// Inserts what `asm` has gathered.
     fn flush(&mut self, asm: &mut Asm<'m>) -> Result<()> {
         asm.flush().map(drop)
+    }
+
+    /// Adds what must follow code that may have started the region of interest.
+    fn after_roi_start(&mut self, _: &mut Asm<'m>, _: &mut Runtime) -> Result<()> {
+        Ok(())
+    }
+
+    /// Completes the function, after its last marker.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
     }
 }
 

@@ -2,29 +2,21 @@
 
 pub mod asm;
 mod count;
+mod events;
+mod gem5;
 pub mod guard;
 mod hooks;
 mod kind;
 mod sniper;
+mod sniper_writers;
 mod stack;
+mod zsim;
 
-use super::settings::Marker;
-use crate::format::frame_notes::Protocol;
+use super::settings::{Marker, Settings};
 
 pub use hooks::HOOKS;
 pub use kind::{Kind, MarkedFunction, RoiCode, Spot, Writer};
 pub use stack::is_fixed_slot;
-
-/// gem5 takes a delay in rdi and a period in rsi.
-const GEM5: RoiCode = RoiCode {
-    start: "xor %edi,%edi\nxor %esi,%esi\n.byte 0x0f,0x04,0x40,0x00",
-    end: "xor %edi,%edi\nxor %esi,%esi\n.byte 0x0f,0x04,0x41,0x00",
-};
-
-const ZSIM: RoiCode = RoiCode {
-    start: "mov $1025,%ecx\nxchg %rcx,%rcx",
-    end: "mov $1026,%ecx\nxchg %rcx,%rcx",
-};
 
 /// SDE looks for the load and the prefixed no-op side by side.
 const SDE: RoiCode = RoiCode {
@@ -32,23 +24,25 @@ const SDE: RoiCode = RoiCode {
     end: "mov %rbx,%r11\nmov $0xdead,%ebx\n.byte 0x64,0x67,0x90\nmov %r11,%rbx",
 };
 
-impl Marker {
-    pub(super) fn kind(self) -> Option<Kind> {
-        let roi_alone = |code| Kind {
-            protocol: Protocol::Silent,
-            roi: Some(code),
-            writer: None,
-            needs_support: false,
-        };
-        Some(match self {
-            Self::Pimprof => sniper::LEAN,
-            Self::PimprofClassic => sniper::CLASSIC,
-            Self::Gem5 => roi_alone(GEM5),
-            Self::Zsim => roi_alone(ZSIM),
-            Self::Sde => roi_alone(SDE),
-            Self::Call => hooks::KIND,
-            Self::Count => count::KIND,
-            Self::None => return None,
+impl Settings {
+    /// The kind of marker that these settings ask for, unless they ask for none.
+    pub(super) fn kind(&self) -> Option<Kind> {
+        let has_regions = !self.offload.is_empty() || self.regions.is_some();
+        let has_sides = !self.offload.is_empty() || self.decisions.is_some();
+        Some(match self.marker {
+            Marker::Pimprof => sniper::LEAN,
+            Marker::PimprofClassic => sniper::CLASSIC,
+            Marker::Sniper => sniper::STOCK,
+            Marker::Gem5 if has_regions => gem5::INSTRUCTIONS,
+            Marker::Gem5 => gem5::ROI_ALONE,
+            Marker::Gem5Kvm => gem5::KVM,
+            Marker::Gem5KvmSe => gem5::KVM_SYSCALL_EMULATION,
+            Marker::Zsim if has_sides => zsim::OFFLOADING,
+            Marker::Zsim => zsim::ROI_ALONE,
+            Marker::Sde => Kind::roi_alone(SDE),
+            Marker::Call => hooks::KIND,
+            Marker::Count => count::KIND,
+            Marker::None => return None,
         })
     }
 }
