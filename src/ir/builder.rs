@@ -159,14 +159,15 @@ impl<'m> Builder<'m> {
         if matches!(self.position, Position::Before(next) if next == instruction) {
             return Ok(());
         }
-        let (name, origin) = (c_string(&instruction.name()), instruction.function());
+        let (name, origin) = (c_string(&instruction.name()), instruction.block());
         // SAFETY: the live instruction is not the position, and is inserted right after removal.
         self.without_location().build(|builder| unsafe {
             LLVMInstructionRemoveFromParent(raw);
             LLVMInsertIntoBuilderWithName(builder, raw, name.as_ptr());
             raw
         })?;
-        instruction.settle_after_leaving(origin);
+        origin.settle_last_records();
+        instruction.settle_after_leaving(origin.function());
         Ok(())
     }
 

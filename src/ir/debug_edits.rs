@@ -4,7 +4,7 @@ use inkwell::llvm_sys::LLVMDbgRecordKind::{LLVMDbgRecordAssign, LLVMDbgRecordLab
 use inkwell::llvm_sys::debuginfo::*;
 
 use super::ffi::*;
-use super::{Function, Instruction, Value};
+use super::{Block, Function, Instruction, Value};
 
 impl<'m> Instruction<'m> {
     /// Gives a direct call line 0 of its function if it has no location. The verifier wants one on
@@ -77,6 +77,39 @@ impl<'m> Instruction<'m> {
                     }
                 }
             }
+        }
+    }
+}
+
+impl Block<'_> {
+    /// Looks after the debug records that its last instruction has left behind. LLVM keeps them at
+    /// the end of the block, where it allows them only until there is a terminator again.
+    pub(super) fn settle_last_records(self) {
+        if self.terminator().is_some() {
+            // SAFETY: it is a live block.
+            unsafe { move_last_records_before_terminator(self.raw_block()) };
+        } else {
+            self.module
+                .context
+                .state()
+                .unfinished
+                .borrow_mut()
+                .insert(self.raw);
+        }
+    }
+}
+
+impl<'m> Value<'m> {
+    /// Makes the debug records outside `block` describe `new`. No instruction there may use this one.
+    pub(super) fn replace_in_records_outside(self, new: Self, block: Block<'m>) {
+        let is_local = self.as_instruction().is_some()
+            && new.enclosing_function() == self.enclosing_function();
+        // LLVM asks each record for its instruction, and those at the end of a block have none.
+        let mut unfinished = self.module.context.state().unfinished.borrow_mut();
+        unfinished.retain(|&raw| Block(self.module.value(raw)).terminator().is_none());
+        if is_local && self != new && self.ty() == new.ty() && unfinished.is_empty() {
+            // SAFETY: all are live, and the values are of one type.
+            unsafe { replace_uses_outside(self.edit(), new.raw, block.raw_block()) };
         }
     }
 }

@@ -62,6 +62,7 @@ impl Module {
     /// Finishes the edits that must wait until no handle is left: erased functions are deleted,
     /// and replaced globals are replaced in constants. The pipeline calls this after each pass.
     pub fn sweep(&mut self) {
+        self.context.state().unfinished.take();
         // SAFETY: no handle exists. Globals outlive all replacements, and are deleted unused.
         unsafe {
             for (old, new) in self.graveyard().replacements.take().in_order {
@@ -131,13 +132,14 @@ impl Instruction<'_> {
             anyhow::bail!("cannot erase `{self}`: `{user}` still uses it");
         }
         self.disconnect();
-        let builder = RawBuilder::new(self.module);
+        let (block, builder) = (self.block(), RawBuilder::new(self.module));
         // SAFETY: the live instruction is taken from one block and put in another.
         unsafe {
             LLVMInstructionRemoveFromParent(self.raw);
             LLVMPositionBuilderAtEnd(builder.0, self.module.grave().raw_block());
             LLVMInsertIntoBuilder(builder.0, self.raw);
         }
+        block.settle_last_records();
         Ok(())
     }
 

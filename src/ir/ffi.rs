@@ -32,6 +32,14 @@ unsafe extern "C" {
     pub(super) fn copy_function_attributes(to: LLVMValueRef, from: LLVMValueRef);
     #[link_name = "_ZN4llvm15ValueAsMetadata10handleRAUWEPNS_5ValueES2_"]
     pub(super) fn replace_in_metadata(old: LLVMValueRef, new: LLVMValueRef);
+    #[link_name = "_ZN4llvm5Value23replaceUsesOutsideBlockEPS0_PNS_10BasicBlockE"]
+    pub(super) fn replace_uses_outside(
+        old: LLVMValueRef,
+        new: LLVMValueRef,
+        block: LLVMBasicBlockRef,
+    );
+    #[link_name = "_ZN4llvm10BasicBlock25flushTerminatorDbgRecordsEv"]
+    pub(super) fn move_last_records_before_terminator(block: LLVMBasicBlockRef);
     #[link_name = "_ZNK4llvm12DILocalScope13getSubprogramEv"]
     pub(super) fn enclosing_subprogram(scope: LLVMMetadataRef) -> LLVMMetadataRef;
     // Its result, two pointers in registers, is not needed.

@@ -4,7 +4,9 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 use inkwell::llvm_sys::debuginfo::LLVMGetMetadataKind;
-use inkwell::llvm_sys::debuginfo::LLVMMetadataKind::LLVMDILocationMetadataKind;
+use inkwell::llvm_sys::debuginfo::LLVMMetadataKind::{
+    LLVMConstantAsMetadataMetadataKind, LLVMDILocationMetadataKind,
+};
 
 use super::ffi::*;
 use super::{Global, Instruction, Module, Value};
@@ -62,8 +64,18 @@ impl<'m> MetadataNode<'m> {
     /// Its pointer, if `module` owns it.
     fn raw_in(self, module: &Module) -> Result<LLVMMetadataRef> {
         let raw = module.usable(self.0)?;
-        // SAFETY: it is a live value that wraps metadata.
-        Ok(unsafe { LLVMValueAsMetadata(raw) })
+        // SAFETY: it is a live value that wraps metadata of this context.
+        unsafe {
+            let mut node = LLVMValueAsMetadata(raw);
+            // As a value, a node of one constant is that constant.
+            if matches!(
+                LLVMGetMetadataKind(node),
+                LLVMConstantAsMetadataMetadataKind
+            ) {
+                node = LLVMMDNodeInContext2(module.context.raw, &mut node, 1);
+            }
+            Ok(node)
+        }
     }
 }
 
@@ -86,7 +98,9 @@ impl Module {
             }
             Metadata::Constant(value) => {
                 ensure!(value.is_constant(), "metadata cannot hold `{value}`");
-                MetadataNode(value).raw_in(self)
+                let raw = self.usable(value)?;
+                // SAFETY: it is a live constant.
+                Ok(unsafe { LLVMValueAsMetadata(raw) })
             }
         };
         let mut operands = operands.iter().map(convert).collect::<Result<Vec<_>>>()?;

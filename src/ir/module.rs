@@ -1,6 +1,7 @@
 //! The owner of all IR.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::ffi::{CStr, c_void};
 
 use anyhow::{Result, bail, ensure};
@@ -18,6 +19,8 @@ use super::ffi::*;
 pub(super) struct State {
     pub(super) last_error: RefCell<Vec<u8>>,
     pub(super) graveyard: Graveyard,
+    /// Blocks that lost their last instruction, and may have debug records at their end.
+    pub(super) unfinished: RefCell<HashSet<LLVMValueRef>>,
     edits: Cell<u64>,
     /// How many of the edits are known to have left valid IR.
     trusted_edits: Cell<u64>,

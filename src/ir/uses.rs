@@ -162,13 +162,17 @@ impl<'m> Value<'m> {
         Ok(count)
     }
 
-    /// Makes the instructions that are not in `block` use `new`, and counts those uses.
+    /// Makes the instructions that are not in `block` use `new`, and counts those uses. Debug
+    /// records outside the block follow.
     pub fn replace_uses_outside_block(
         self,
         new: impl Into<Value<'m>>,
         block: Block<'m>,
     ) -> Result<usize> {
-        self.replace_uses_if(new, |found| found.block() != Some(block))
+        let new = new.into();
+        let count = self.replace_uses_if(new, |found| found.block() != Some(block))?;
+        self.replace_in_records_outside(new, block);
+        Ok(count)
     }
 }
 
