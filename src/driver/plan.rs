@@ -100,7 +100,10 @@ impl Request<'_> {
                 || cc1.mentions("-fbasic-block-sections="),
             lacks_unwind_tables: cc1.mentions("-exception-model=sjlj"),
         });
-        let mut built_in = marking.map(Marking::passes).unwrap_or_default();
+        let mut built_in = marking.map_or_else(
+            || vec![marking::survey_pass(settings.clone())],
+            Marking::passes,
+        );
         // The link must know the settings even if they ask for no markers.
         if cc1.has("-flto") {
             let luggage = Luggage::new(settings, &Passes::of(&self.pipeline_options())?)?;

@@ -46,3 +46,34 @@ impl Components {
         (0..self.count).map(|component| self.members.of(component))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::TestRunner;
+
+    use super::*;
+
+    #[test]
+    fn components_are_the_nodes_that_reach_each_other_with_callees_first() {
+        let graphs =
+            (1..30usize).prop_flat_map(|len| (Just(len), vec((0..len, 0..len), 0..2 * len)));
+        let outcome = TestRunner::deterministic().run(&graphs, |(len, edges)| {
+            let graph = Graph::from_edges(len, edges);
+            let reached = Vec::from_iter((0..len).map(|node| graph.reverse_postorder(node)));
+            let components = Components::new(&graph);
+            for (from, targets) in reached.iter().enumerate() {
+                for &to in targets {
+                    let (caller, callee) =
+                        (components.component_of(from), components.component_of(to));
+                    prop_assert!(callee <= caller);
+                    prop_assert_eq!(caller == callee, reached[to].contains(&from));
+                }
+            }
+            prop_assert_eq!(components.iter().map(<[_]>::len).sum::<usize>(), len);
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+}

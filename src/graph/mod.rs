@@ -12,4 +12,4 @@ pub use components::Components;
 pub use digraph::Graph;
 pub use dominators::DominatorTree;
 pub use loops::{LoopForest, LoopId};
-pub use regions::{RegionId, RegionTree};
+pub use regions::{RegionIndex, RegionTree};

@@ -10,7 +10,7 @@ use super::dominators::DominatorTree;
 
 /// A region of one [`RegionTree`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RegionId(usize);
+pub struct RegionIndex(usize);
 
 #[derive(Clone, Debug)]
 struct Region {
@@ -94,55 +94,55 @@ impl RegionTree {
     }
 
     /// The region of the whole graph, unless that is empty.
-    pub fn top_level(&self) -> Option<RegionId> {
-        (!self.regions.is_empty()).then_some(RegionId(0))
+    pub fn top_level(&self) -> Option<RegionIndex> {
+        (!self.regions.is_empty()).then_some(RegionIndex(0))
     }
 
     /// Every region, each after those inside it.
-    pub fn postorder(&self) -> Vec<RegionId> {
+    pub fn postorder(&self) -> Vec<RegionIndex> {
         let mut walk = Search::new(self.regions.len());
-        if let Some(RegionId(top)) = self.top_level() {
+        if let Some(RegionIndex(top)) = self.top_level() {
             walk.visit(top, |region| self.children.of(region));
         }
-        walk.postorder.into_iter().map(RegionId).collect()
+        walk.postorder.into_iter().map(RegionIndex).collect()
     }
 
     /// The region with this entry and exit. The top level has no exit.
-    pub fn between(&self, entry: usize, exit: Option<usize>) -> Option<RegionId> {
+    pub fn between(&self, entry: usize, exit: Option<usize>) -> Option<RegionIndex> {
         let mut candidates = self.starting_at[entry]
             .clone()
-            .map(RegionId)
+            .map(RegionIndex)
             .chain(self.top_level());
         candidates.find(|&id| (self.entry(id), self.exit(id)) == (entry, exit))
     }
 
     /// The innermost region that holds `node`, if that is reachable.
-    pub fn region_of(&self, node: usize) -> Option<RegionId> {
-        self.innermost[node].map(RegionId)
+    pub fn region_of(&self, node: usize) -> Option<RegionIndex> {
+        self.innermost[node].map(RegionIndex)
     }
 
     /// The node through which the region is entered.
-    pub fn entry(&self, id: RegionId) -> usize {
+    pub fn entry(&self, id: RegionIndex) -> usize {
         self.regions[id.0].entry
     }
 
     /// The node after the region. The top level has none.
-    pub fn exit(&self, id: RegionId) -> Option<usize> {
+    pub fn exit(&self, id: RegionIndex) -> Option<usize> {
         self.regions[id.0].exit
     }
 
     /// The region directly around `id`.
-    pub fn parent(&self, id: RegionId) -> Option<RegionId> {
-        self.regions[id.0].parent.map(RegionId)
+    pub fn parent(&self, id: RegionIndex) -> Option<RegionIndex> {
+        self.regions[id.0].parent.map(RegionIndex)
     }
 
     /// The regions directly inside `id`.
-    pub fn children(&self, id: RegionId) -> impl Iterator<Item = RegionId> + '_ {
-        self.children.of(id.0).iter().copied().map(RegionId)
+    pub fn children(&self, id: RegionIndex) -> impl Iterator<Item = RegionIndex> + '_ {
+        self.children.of(id.0).iter().copied().map(RegionIndex)
     }
 
     /// The region's nodes, entry first, as two runs of the dominator tree's preorder.
-    pub fn nodes<'d>(&self, dominators: &'d DominatorTree, id: RegionId) -> [&'d [usize]; 2] {
+    pub fn nodes<'d>(&self, dominators: &'d DominatorTree, id: RegionIndex) -> [&'d [usize]; 2] {
         spans(dominators, self.entry(id), self.exit(id)).map(|span| &dominators.preorder()[span])
     }
 }

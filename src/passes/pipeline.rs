@@ -202,6 +202,18 @@ impl Pipeline {
     }
 }
 
+impl Pass {
+    /// Runs only this pass, as a test would, and gives its report. `options` is what a user writes
+    /// between `<` and `>`. Every function counts as selected, and none has an id.
+    pub fn run_alone(mut self, module: &mut Module, options: &str) -> Result<String> {
+        self.options.set(options)?;
+        let mut report = Vec::new();
+        let nothing_else = Pipeline::new(Registry::new(), &PipelineOptions::default())?;
+        nothing_else.run_passes(&[&self], module, &mut report)?;
+        Ok(String::from_utf8_lossy(&report).into_owned())
+    }
+}
+
 /// The pass that `request` names, with the options that it gives.
 fn requested(registry: &Registry, request: &str) -> Result<Pass> {
     // One of LLVM's passes is known by its whole text, options included.

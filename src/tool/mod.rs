@@ -47,7 +47,7 @@ enum Command {
     Opt(opt::Args),
     /// Run a marked program natively, and check its markers as the simulator would
     Trace(trace::Args),
-    /// Print the file that points a build system at pimcc
+    /// Print the file that points a build system at pimcc, or start a crate for a pass
     Init(init::Args),
     /// Check the installation, and say what to install
     Doctor(doctor::Args),

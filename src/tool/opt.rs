@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::output_file::OutputFile;
 use crate::ir::{Module, UseListOrder};
+use crate::marking::{Settings, survey_pass};
 use crate::passes::options::split_passes;
 use crate::passes::suggestion::suggest;
 use crate::passes::{ExtensionPoint, Origin, Pass, Pipeline, PipelineOptions, Registry, llvm};
@@ -46,6 +47,7 @@ impl Args {
     /// Runs the command.
     pub fn run(self) -> Result<ExitCode> {
         let mut registry = Registry::new();
+        registry.add(survey_pass(Settings::default()));
         for plugin in &self.load {
             registry.load(plugin)?;
         }

@@ -1,7 +1,10 @@
 //! The pass API, and passes in builds.
 
+mod accesses;
 mod analyses;
+mod examples;
 mod ir;
+mod ir_copies;
 mod ir_edits;
 mod ir_misuse;
 pub mod opt;

@@ -63,11 +63,6 @@ impl<'m> CallGraph<'m> {
             .collect()
     }
 
-    /// The graph on positions in [`functions`](Self::functions).
-    pub fn graph(&self) -> &Graph {
-        &self.graph
-    }
-
     /// Every function, in the module's order.
     pub fn functions(&self) -> &[Function<'m>] {
         &self.functions

@@ -46,7 +46,7 @@ impl FunctionAnalysis for Cfg<'static> {
 
 impl<'m> Cfg<'m> {
     /// The graph on the blocks' numbers. Its successors are in the terminators' order.
-    pub fn graph(&self) -> &Graph {
+    pub(crate) fn graph(&self) -> &Graph {
         &self.graph
     }
 
@@ -56,7 +56,7 @@ impl<'m> Cfg<'m> {
     }
 
     /// The number of `block`.
-    pub fn number(&self, block: Block<'m>) -> Option<usize> {
+    pub(crate) fn number(&self, block: Block<'m>) -> Option<usize> {
         self.numbers.get(&block).copied()
     }
 

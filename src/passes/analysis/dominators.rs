@@ -60,7 +60,7 @@ impl FunctionAnalysis for PostDominators {
 
 impl<'m> Dominators<'m> {
     /// The tree on the numbers of the [`Cfg`].
-    pub fn tree(&self) -> &DominatorTree {
+    pub(crate) fn tree(&self) -> &DominatorTree {
         &self.tree
     }
 

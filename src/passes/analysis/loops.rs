@@ -43,7 +43,7 @@ impl<'m> Loops<'m> {
     }
 
     /// The loops on the numbers of the [`Cfg`].
-    pub fn forest(&self) -> &LoopForest {
+    pub(crate) fn forest(&self) -> &LoopForest {
         &self.forest
     }
 
@@ -83,11 +83,6 @@ pub struct Loop<'m> {
 }
 
 impl<'m> Loop<'m> {
-    /// Its id in [`Loops::forest`].
-    pub fn id(&self) -> LoopId {
-        self.id
-    }
-
     /// The only block through which it is entered.
     pub fn header(&self) -> Block<'m> {
         self.all.cfg.blocks()[self.all.forest.header(self.id)]

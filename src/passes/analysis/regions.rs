@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{Cfg, Dominators};
-use crate::graph::{RegionId, RegionTree};
+use crate::graph::{RegionIndex, RegionTree};
 use crate::ir::{Block, Function};
 use crate::passes::context::{Context, FunctionAnalysis};
 
@@ -42,7 +42,7 @@ impl FunctionAnalysis for Regions<'static> {
 }
 
 impl<'m> Regions<'m> {
-    fn get(&self, id: RegionId) -> Region<'m> {
+    fn get(&self, id: RegionIndex) -> Region<'m> {
         Region {
             all: self.clone(),
             id,
@@ -82,7 +82,7 @@ impl<'m> Regions<'m> {
 #[derive(Clone)]
 pub struct Region<'m> {
     all: Regions<'m>,
-    id: RegionId,
+    id: RegionIndex,
 }
 
 impl<'m> Region<'m> {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use pimcc::graph::{Components, Graph};
 use pimcc::prelude::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -138,34 +137,6 @@ fn optimised_c_and_cxx_agree_with_opt() {
     }
 }
 
-fn plain_graph(edges: &[Vec<usize>]) -> Graph {
-    let pairs = edges
-        .iter()
-        .enumerate()
-        .flat_map(|(from, targets)| targets.iter().map(move |&to| (from, to)));
-    Graph::from_edges(edges.len(), pairs)
-}
-
-#[test]
-fn components_are_the_nodes_that_reach_each_other_with_callees_first() {
-    for edges in random_graphs(200) {
-        let graph = plain_graph(&edges);
-        let reached = Vec::from_iter((0..graph.len()).map(|node| graph.reverse_postorder(node)));
-        let components = Components::new(&graph);
-        for (from, targets) in reached.iter().enumerate() {
-            for &to in targets {
-                let (caller, callee) = (components.component_of(from), components.component_of(to));
-                assert!(callee <= caller);
-                assert_eq!(caller == callee, reached[to].contains(&from));
-            }
-        }
-        assert_eq!(
-            components.iter().map(<[_]>::len).sum::<usize>(),
-            graph.len()
-        );
-    }
-}
-
 #[test]
 fn every_region_has_one_way_in_and_one_way_out() {
     for edges in random_graphs(300) {
@@ -291,9 +262,11 @@ fn a_hundred_thousand_blocks_need_no_deep_stack() {
             let module = Module::parse(text.as_bytes(), "f.ll").unwrap();
             let (cx, function) = (Context::new(&module), module.function("f").unwrap());
             assert_eq!(cx.loops(function).postorder().count(), loop_count);
-            assert_eq!(
-                cx.post_dominators(function).tree().preorder().len(),
-                LEN + 1
+            let post_dominators = cx.post_dominators(function);
+            assert!(
+                function
+                    .blocks()
+                    .all(|block| post_dominators.contains(block))
             );
             assert!(cx.regions(function).postorder().count() > 0);
         };

@@ -213,3 +213,48 @@ fn no_llvm_target_is_linked_to_slow_the_start() {
         assert!(!constructors.contains("TargetMachine.cpp"), "{file}");
     }
 }
+
+#[test]
+fn a_plugins_options_are_listed_and_checked() {
+    let sandbox = sandbox();
+    let opt = "pimtool opt --load plugins/libtracer.so";
+    assert_has(
+        &sandbox.sh(&format!("{opt} --list")),
+        "<loads=true>  Report loads too",
+    );
+    for (options, expected) in [
+        ("lines=64", "did you mean `line`?"),
+        ("line=-1", "cannot be `-1`"),
+    ] {
+        assert_has(
+            &sandbox.fails(&format!("{opt} -p 'trace<{options}>' nest.ll")),
+            expected,
+        );
+    }
+}
+
+/// scripts/check-examples builds and tests such a crate.
+#[test]
+fn init_makes_a_crate_and_overwrites_nothing_of_the_users() {
+    let sandbox = Sandbox::new();
+    assert_has(
+        &sandbox.sh("pimtool init pass my-pass"),
+        "libmy_pass.so --pim-passes=my-pass",
+    );
+    sandbox.sh(
+        "echo mine >my-pass/src/lib.rs; touch my-pass/pimcc/src/stale.rs; mkdir -p other/pimcc/src",
+    );
+    for (arguments, expected) in [
+        ("my-pass", "exists already"),
+        ("'a\"b'", "cannot name a pass"),
+        ("verify", "already uses the name"),
+        ("other --update", "is not a crate that"),
+    ] {
+        assert_has(
+            &sandbox.fails(&format!("pimtool init pass {arguments}")),
+            expected,
+        );
+    }
+    sandbox.sh(r#"pimtool init pass my-pass --update; grep -q mine my-pass/src/lib.rs; test -d other/pimcc/src
+        test ! -e my-pass/pimcc/src/stale.rs; diff -r my-pass/pimcc/src/ir "$ROOT/src/ir""#);
+}

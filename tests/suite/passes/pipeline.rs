@@ -214,3 +214,60 @@ fn passes_run_at_their_extension_points() -> Result<()> {
     assert_eq!(unknown, "unknown pass `frist`: did you mean `first`?");
     Ok(())
 }
+
+#[test]
+fn options_are_checked_and_each_run_has_its_own() {
+    fn show<'m>(_: &'m Module, cx: &Context<'m>) -> Result<Changed> {
+        write!(
+            cx,
+            "{}/{} ",
+            cx.option::<u32>("line")?,
+            cx.option::<bool>("loads")?
+        );
+        Ok(Changed::No)
+    }
+    let run = |names| {
+        let pass = Pass::module("show", show)
+            .option("line", 64u32, "")
+            .option("loads", true, "");
+        report(vec![pass], names).unwrap_or_else(|error| format!("{error:#}"))
+    };
+    assert_eq!(
+        run("show<line=8>,show, show< no-loads ; line = 1 ;>,show<loads=false;loads>,show<>"),
+        "8/true 64/true 1/false 64/true 64/true "
+    );
+    for (request, expected) in [
+        (
+            "show<lien=8>",
+            "unknown option `lien`: did you mean `line`?",
+        ),
+        ("show<x>", "the options are line, loads"),
+        (
+            "show<line=big>",
+            "option `line` cannot be `big`: invalid digit",
+        ),
+        ("show<line>", "needs a value, as in `line=64`"),
+        ("show<line=8,loads>", "separated by `;`"),
+        ("show<line=8", "must end in `>`"),
+        ("verify<x>", "there are no options"),
+        ("shwo<line=8>", "did you mean `show`?"),
+    ] {
+        assert!(run(request).contains(expected), "{}", run(request));
+    }
+}
+
+#[test]
+fn a_hook_and_what_it_calls_are_not_instrumented() -> Result<()> {
+    fn show<'m>(function: Function<'m>, cx: &Context<'m>) -> Result<Changed> {
+        if cx.should_instrument(function, &["odd", "absent"]) {
+            write!(cx, "{} ", function.display_name());
+        }
+        Ok(Changed::No)
+    }
+    let mut module = Module::parse(PROGRAM.as_bytes(), "test.ll")?;
+    assert_eq!(
+        Pass::function("show", show).run_alone(&mut module, "")?,
+        "main "
+    );
+    Ok(())
+}

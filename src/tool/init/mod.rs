@@ -1,4 +1,6 @@
-//! `pimtool init`: the files that point a build system at pimcc.
+//! `pimtool init`: the files that point a build system at pimcc, and new plugin crates.
+
+mod pass;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -11,19 +13,27 @@ use crate::toolchain::Llvm;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The file to print
-    file: File,
+    #[command(subcommand)]
+    wanted: Wanted,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(clap::Subcommand)]
+enum Wanted {
+    #[command(flatten)]
+    File(File),
+    /// Make a crate with one pass and one test, which builds a plugin
+    Pass(pass::Args),
+}
+
+#[derive(Clone, Copy, clap::Subcommand)]
 enum File {
-    /// A CMake toolchain file
+    /// Print a CMake toolchain file
     Cmake,
-    /// A Meson native file
+    /// Print a Meson native file
     Meson,
-    /// A cargo configuration
+    /// Print a cargo configuration
     Cargo,
-    /// The C header pimcc.h
+    /// Print the C header pimcc.h
     Header,
 }
 
@@ -31,17 +41,27 @@ impl File {
     /// The text, and the characters that need a backslash in its strings.
     fn template(self) -> (&'static str, &'static str) {
         match self {
-            Self::Cmake => (include_str!("../../wrappers/toolchain.cmake"), "\\\"$"),
-            Self::Meson => (include_str!("../../wrappers/meson.ini"), "\\'"),
-            Self::Cargo => (include_str!("../../wrappers/cargo-config.toml"), "\\\""),
-            Self::Header => (include_str!("../../wrappers/pimcc.h"), ""),
+            Self::Cmake => (include_str!("../../../wrappers/toolchain.cmake"), "\\\"$"),
+            Self::Meson => (include_str!("../../../wrappers/meson.ini"), "\\'"),
+            Self::Cargo => (include_str!("../../../wrappers/cargo-config.toml"), "\\\""),
+            Self::Header => (include_str!("../../../wrappers/pimcc.h"), ""),
         }
     }
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let (template, special) = self.file.template();
+        match self.wanted {
+            Wanted::File(file) => file.print()?,
+            Wanted::Pass(args) => args.run()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl File {
+    fn print(self) -> Result<()> {
+        let (template, special) = self.template();
         // The files name no link, so a folder that cannot be written to is no obstacle.
         _ = installation::create_links();
         let mut text = template.replace("@LLVM_BIN@", &escaped(Llvm::find()?.bin(), special)?);
@@ -54,8 +74,7 @@ impl Args {
                 );
             }
         }
-        io::stdout().write_all(text.as_bytes())?;
-        Ok(ExitCode::SUCCESS)
+        Ok(io::stdout().write_all(text.as_bytes())?)
     }
 }
 
