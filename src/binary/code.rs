@@ -70,6 +70,22 @@ impl Code {
             .collect()
     }
 
+    /// How many instructions one of Sniper's markers takes on average, if the code has any.
+    pub(super) fn marker_length(&self) -> Option<f64> {
+        let own = || {
+            self.instructions
+                .iter()
+                .filter(|it| it.role == Role::Marker)
+        };
+        let markers = own().filter(|it| markers::is_magic(it)).count();
+        (markers > 0).then(|| own().count() as f64 / markers as f64)
+    }
+
+    /// How many times the back end has laid out `region`.
+    pub(super) fn copies(&self, region: usize) -> u32 {
+        self.copies[region].max(1)
+    }
+
     fn count(&self, counts: impl Fn(Role) -> bool) -> Vec<usize> {
         let mut totals = vec![0; self.copies.len()];
         let counted = self.instructions.iter().filter(|it| counts(it.role));

@@ -12,9 +12,9 @@ use super::dwarf::DebugSections;
 use super::function::BinaryFunction;
 use super::instruction::MachineInstruction;
 use super::lines::{InlinedFrame, Lines};
-use super::names;
 use super::source::{Paths, Source};
 use super::symbols::Symbols;
+use super::{names, parallel};
 use crate::format::elf::{Contents, ElfImage, MarkedCode, MarkedFunction};
 use crate::format::ids::{FunctionId, RegionId};
 
@@ -32,6 +32,8 @@ pub struct Binary<'a> {
     paths: Arc<Paths>,
     functions: Vec<BinaryFunction<'a>>,
     positions: FxHashMap<FunctionId, usize>,
+    /// The function that starts at an address of an image.
+    starts: FxHashMap<(usize, u64), usize>,
 }
 
 /// A region of a [`Binary`].
@@ -69,12 +71,22 @@ impl<'a> Binary<'a> {
             .map(|(image, starts)| Symbols::read(image, starts))
             .collect::<Result<_, _>>()
             .with_context(|| format!("{name}: its symbols are damaged or truncated"))?;
+        let ids = code.functions.iter().map(|it| it.id).zip(0..);
+        let former_ids = (code.functions.iter().zip(0..))
+            .filter_map(|(it, index)| Some((FunctionId(it.record.former_id?), index)));
         let paths = Arc::new(paths_in_map(&code.functions));
         Ok(Self {
             path,
             symbols,
             lines: Vec::new(),
-            positions: (code.functions.iter().map(|it| it.id)).zip(0..).collect(),
+            starts: (code.functions.iter().zip(0..))
+                .flat_map(|(it, index)| {
+                    it.bodies
+                        .iter()
+                        .map(move |it| ((it.image, it.address), index))
+                })
+                .collect(),
+            positions: former_ids.chain(ids).collect(),
             functions: named(code.functions, &paths),
             paths,
             images: code.images,
@@ -96,6 +108,11 @@ impl<'a> Binary<'a> {
         let function = *self.positions.get(&id.function)?;
         let region = self.functions[function].region_index(id.block.try_into().ok()?)?;
         Some(Position { function, region })
+    }
+
+    /// The index of the function whose code starts at `address` of this image.
+    pub(super) fn function_at(&self, image: usize, address: u64) -> Option<usize> {
+        self.starts.get(&(image, address)).copied()
     }
 
     /// The functions that `query` names best: by id, else by whole name, else by the name without
@@ -139,7 +156,7 @@ impl<'a> Binary<'a> {
                 list,
                 "\n  {}  {}",
                 function.id,
-                function.name.escape_debug()
+                function.short_name.escape_debug()
             )?;
         }
         if found.len() > MAX_LISTED {
@@ -154,6 +171,20 @@ impl<'a> Binary<'a> {
     /// Disassembles `function`, and gives each instruction its role and its region.
     pub fn code(&self, function: &BinaryFunction) -> Code {
         Code::new(&self.symbols, function)
+    }
+
+    /// The results of `work` on the index and the code of each function that `is_wanted` accepts.
+    pub fn map_code<R: Send>(
+        &self,
+        is_wanted: impl Fn(usize) -> bool,
+        work: impl Fn(usize, &Code) -> R + Sync,
+    ) -> Vec<R> {
+        let wanted = Vec::from_iter((0..self.functions.len()).filter(|&it| is_wanted(it)));
+        parallel::map(
+            &wanted,
+            || (),
+            |(), &it| work(it, &self.code(&self.functions[it])),
+        )
     }
 
     /// The address of `instruction` as objdump shows it: in an object, the offset in its section.
@@ -238,7 +269,10 @@ impl<'a> Binary<'a> {
 fn paths_in_map(functions: &[MarkedFunction]) -> Paths {
     let mut paths = Paths::default();
     for function in functions {
-        let regions = function.regions().iter().map(|region| region.place);
+        let regions = function
+            .regions()
+            .iter()
+            .flat_map(|it| [it.place, it.loop_place]);
         let mut files = Vec::from_iter(regions.chain([function.record.place]).flatten());
         files.dedup_by_key(|place| place.file);
         let own = files.into_iter().map(|it| function.unit.name(it.file));

@@ -28,6 +28,9 @@ pub(super) fn assign_regions(
     }
     flow.spread(0..flow.code.len());
     flow.adopt_unreached();
+    for instruction in code {
+        instruction.region.take_if(|it| *it == copies.len());
+    }
     copies
 }
 
@@ -86,16 +89,22 @@ impl<'c, 'f> Flow<'c, 'f> {
     fn apply_notes(&mut self, body: &Range<usize>, notes: &Notes, copies: &mut [u32]) {
         let mut previous = None;
         let mut holds_entry = false;
+        // Where only some loops are marked, the rest spreads as if it were one more region.
+        let has_gaps = self.function.region_index(0).is_none();
+        let outside = self.function.regions().len();
         for &(offset, mark) in notes {
             let at = body.start + offset;
             let since = previous.replace(at);
+            if mark == Mark::Open(None) && has_gaps && at < body.end {
+                self.code[at].region = Some(outside);
+            }
             let Mark::Open(Some(number)) = mark else {
                 continue;
             };
             let Some(region) = self.function.region_index(number) else {
                 continue;
             };
-            holds_entry |= region == 0;
+            holds_entry |= number == 0;
             // The first note behind a marker is that marker's. Any other restates what is open.
             if offset > 0 && since != Some(at) && self.code[at - 1].role == Role::Marker {
                 copies[region] += 1;
@@ -107,8 +116,8 @@ impl<'c, 'f> Flow<'c, 'f> {
                 self.code[at].region = Some(region);
             }
         }
-        if holds_entry && !body.is_empty() {
-            self.code[body.start].region.get_or_insert(0);
+        if (holds_entry || has_gaps) && !body.is_empty() {
+            (self.code[body.start].region).get_or_insert(if has_gaps { outside } else { 0 });
         }
     }
 
@@ -170,7 +179,7 @@ impl<'c, 'f> Flow<'c, 'f> {
         {
             if let Some(region) = jump
                 .region
-                .filter(|&it| !std::mem::replace(&mut seen[it], true))
+                .filter(|&it| it < seen.len() && !std::mem::replace(&mut seen[it], true))
             {
                 dispatchers.extend(self.function.successors(region).map(|to| (to, region)));
             }

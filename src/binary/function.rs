@@ -60,7 +60,10 @@ impl<'a> BinaryFunction<'a> {
 
     /// Whether it was compiled into the same object as `other`.
     pub fn shares_object_with(&self, other: &BinaryFunction) -> bool {
-        Arc::ptr_eq(&self.unit, &other.unit)
+        let units = self.twins.iter().map(|(unit, _)| unit);
+        units
+            .chain([&self.unit])
+            .any(|it| Arc::ptr_eq(it, &other.unit))
     }
 
     /// The value of `--pim-marker`.
@@ -114,9 +117,12 @@ impl<'a> BinaryFunction<'a> {
         match kind {
             ScopeKind::Function => self.source(),
             ScopeKind::Block => self.region_source(scope.head),
-            // A rotated loop's header is its body, and the `for` is in a later block. Lines above
-            // the function's are inlined code.
             ScopeKind::Loop => {
+                if let Some(own) = self.resolve(self.regions()[scope.head].loop_place) {
+                    return Some(own);
+                }
+                // Version 1 of the map has only the blocks' lines. A rotated loop's header is its
+                // body, and lines above the function's are inlined code.
                 let start = self.source()?;
                 let lines = scope
                     .regions
@@ -126,6 +132,16 @@ impl<'a> BinaryFunction<'a> {
                 own.min().or(self.region_source(scope.head))
             }
         }
+    }
+
+    /// The symbol of the function in which `scope` was written, if it is a loop that was inlined.
+    pub fn written_in(&self, kind: ScopeKind, scope: &Scope) -> Option<&str> {
+        let symbol = self
+            .unit
+            .name(self.regions().get(scope.head)?.loop_function?);
+        // With -g, clang wraps each OpenMP body in one more function.
+        let is_loop = kind == ScopeKind::Loop || (kind == ScopeKind::Block && !self.has_blocks());
+        (is_loop && !symbol.contains(".omp")).then_some(symbol)
     }
 
     fn resolve(&self, place: Option<Place>) -> Option<Source<'_>> {

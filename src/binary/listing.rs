@@ -7,12 +7,12 @@ use iced_x86::{
     Formatter, GasFormatter, IntelFormatter, MemorySizeOptions, OpKind, SymbolResolver,
     SymbolResult,
 };
-use object::{Object, ObjectKind};
 
 use super::code::Code;
 use super::file::Binary;
 use super::function::BinaryFunction;
 use super::instruction::MachineInstruction;
+use super::symbols::Reference;
 
 /// An assembly dialect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -30,6 +30,7 @@ pub struct Listing<'b> {
     formatter: Box<dyn Formatter>,
     operands: SharedOperands,
     text: String,
+    has_full_names: bool,
 }
 
 /// The names for the instruction being formatted.
@@ -86,6 +87,15 @@ impl<'b> Listing<'b> {
             formatter,
             operands,
             text: String::new(),
+            has_full_names: true,
+        }
+    }
+
+    /// Without full names, symbols lose their template arguments and parameters.
+    pub fn with_full_names(self, has_full_names: bool) -> Self {
+        Self {
+            has_full_names,
+            ..self
         }
     }
 
@@ -106,7 +116,7 @@ impl<'b> Listing<'b> {
                 None => format!("{address:#x}"),
             });
         } else {
-            operands.name(self.binary, instruction);
+            operands.name(self.binary, instruction, self.has_full_names);
         }
         self.operands.0.replace(operands);
         self.text.clear();
@@ -116,9 +126,17 @@ impl<'b> Listing<'b> {
 }
 
 impl Operands {
-    fn name(&mut self, binary: &Binary, instruction: &MachineInstruction) {
+    fn name(&mut self, binary: &Binary, instruction: &MachineInstruction, is_full: bool) {
         let image = &binary.images[instruction.image];
         let symbols = &binary.symbols[instruction.image];
+        let show = |reference: Reference| {
+            let own = reference.name.definition.filter(|_| !is_full);
+            let function = own.and_then(|at| binary.function_at(instruction.image, at));
+            reference.text(
+                is_full,
+                function.map(|it| &*binary.functions()[it].short_name),
+            )
+        };
         let instruction = &instruction.decoded;
         // An operand that can hold an address, and how many of the last bytes encode it.
         let wide = (0..instruction.op_count()).find_map(|at| match instruction.op_kind(at) {
@@ -129,7 +147,7 @@ impl Operands {
         let mut is_relocated = false;
         for relocation in symbols.relocations_in(instruction) {
             is_relocated = true;
-            let name = Some(symbols.referent(relocation, instruction).to_string());
+            let name = Some(show(symbols.referent(relocation, instruction)));
             match wide {
                 Some((_, size)) if instruction.next_ip() - relocation.address <= size => {
                     self.other = name;
@@ -140,17 +158,16 @@ impl Operands {
         if is_relocated {
             return;
         }
-        let target = symbols.target(instruction).map(|it| it.to_string());
+        let target = symbols.target(instruction).map(show);
         if instruction.is_ip_rel_memory_operand() {
             self.memory = target;
         } else if instruction.near_branch_target() != 0 {
             self.other = target;
-        } else if image.elf.kind() == ObjectKind::Executable {
-            // Only code at a fixed address holds addresses as constants.
+        } else if image.has_fixed_addresses() {
             let displaced = symbols.at(instruction.memory_displacement64());
-            self.memory = displaced.map(|it| it.to_string());
+            self.memory = displaced.map(show);
             let loaded = wide.and_then(|(at, _)| symbols.at(instruction.try_immediate(at).ok()?));
-            self.other = loaded.filter(|it| it.offset == 0).map(|it| it.to_string());
+            self.other = loaded.filter(|it| it.offset == 0).map(show);
         }
     }
 }

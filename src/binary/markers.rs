@@ -5,7 +5,7 @@ use iced_x86::{Mnemonic, OpKind, Register};
 use super::function::BinaryFunction;
 use super::instruction::{MachineInstruction, Notes, Role};
 use super::symbols::Symbols;
-use crate::format::block_map::Region;
+use crate::format::block_map::RegionRecord;
 use crate::format::elf::Mark;
 
 const RUNTIME_PREFIX: &[u8] = b"__pimcc";
@@ -53,7 +53,7 @@ pub(super) fn recognise(
 /// Claims the load of ecx that a block which branches to itself leaves to the block before it.
 /// The instructions must have their regions.
 pub(super) fn recognise_hoisted(code: &mut [MachineInstruction], function: &BinaryFunction) {
-    let repeats = |region: &Region| region.successors.contains(&region.number);
+    let repeats = |region: &RegionRecord| region.successors.contains(&region.number);
     if function.marker() != "pimprof" || !function.regions().iter().any(repeats) {
         return;
     }
@@ -97,7 +97,7 @@ pub(super) fn recognise_hoisted(code: &mut [MachineInstruction], function: &Bina
     }
 }
 
-fn is_magic(instruction: &MachineInstruction) -> bool {
+pub(super) fn is_magic(instruction: &MachineInstruction) -> bool {
     instruction.decoded.mnemonic() == Mnemonic::Xchg
         && operands_are(instruction, Register::BX, Register::BX)
 }

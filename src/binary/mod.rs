@@ -1,17 +1,23 @@
 //! Marked executables, shared libraries, objects and archives: their functions, the instructions
 //! of each region, and how hot those are.
 
+pub mod calls;
 mod code;
+mod doubts;
 mod dwarf;
 mod file;
 mod flow;
 mod function;
+pub mod heat;
 mod instruction;
 mod lines;
 mod listing;
+mod locator;
 mod markers;
 pub mod mca;
 mod names;
+pub mod pairing;
+pub mod parallel;
 pub mod prediction;
 pub mod profile;
 mod source;

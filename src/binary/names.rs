@@ -12,7 +12,13 @@ const CLONE: &str = " [clone ";
 /// The name of a function without its template arguments and parameters.
 pub fn plain_name(symbol: &str) -> String {
     let (name, part) = split_part(&bare_name(symbol));
-    cut(&with_template_depth(&name, 0)) + &part
+    // Angles in a name that was never mangled are no template arguments.
+    let depth = if symbol.starts_with(&name) {
+        usize::MAX
+    } else {
+        0
+    };
+    cut(&with_template_depth(&name, depth)) + &part
 }
 
 /// One name for each function. Namesakes get the first of these that no other has: their

@@ -66,6 +66,9 @@ pub fn predict(binary: &Binary, profile: &Profile) -> Vec<Prediction> {
     if granularities.is_empty() {
         return predictions;
     }
+    if granularities.contains(&"chosen") {
+        return vec![predict("chosen", total.count)];
+    }
     if granularities.iter().all(|&it| it == "block") {
         predictions.push(predict("block", total.count));
     }

@@ -1,6 +1,5 @@
 //! What runs measured, laid over the regions of a binary.
 
-use std::collections::HashMap;
 use std::iter::Sum;
 use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
@@ -8,10 +7,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::code::Code;
+use super::doubts;
 use super::file::{Binary, Position};
+pub use super::locator::Locator;
+use super::locator::is_unplaced;
 use crate::format::ids::RegionId;
-use crate::format::sniper_stats::Stats;
+use crate::format::sniper_stats::{Origin, Stats};
 use crate::format::{counts, read_files};
+use crate::solver::doubts::passages_beside;
+
+/// The file that stands for a folder of Sniper's output.
+const STATS_FILE: &str = "pimprofstats.out";
 
 /// What was measured in some regions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,6 +64,15 @@ pub enum Measure {
 }
 
 impl Measure {
+    /// The name of the column that holds it.
+    pub fn column(self) -> &'static str {
+        match self {
+            Self::Time => "time_ns",
+            Self::Instructions => "executed",
+            Self::Starts => "starts",
+        }
+    }
+
     /// How hot `sample` is.
     pub fn of(self, sample: &Measured) -> f64 {
         match self {
@@ -66,6 +81,14 @@ impl Measure {
             Self::Starts => sample.count as f64,
         }
     }
+}
+
+/// How often a simulated thread went from one region to another. `None` is outside the functions.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RegionSwitch {
+    pub from: Option<Position>,
+    pub to: Option<Position>,
+    pub count: u64,
 }
 
 /// The sum of some runs.
@@ -81,11 +104,16 @@ pub struct Profile {
     pub has_times: bool,
     /// Doubts about the files, to show to the user.
     pub warnings: Vec<String>,
+    /// Whether the times were simulated or estimated.
+    pub origin: Origin,
+    /// From the reuse files beside the statistics.
+    pub(super) switches: Vec<RegionSwitch>,
     has_only_blocks: bool,
 }
 
 impl Profile {
-    /// Reads count profiles and Sniper's statistics. It is an error if one is another program's.
+    /// Reads count profiles and Sniper's statistics, or the folders of those. It is an error if
+    /// one is another program's.
     pub fn read(binary: &Binary, files: &[PathBuf]) -> Result<Self> {
         let functions = binary.functions();
         let mut profile = Self {
@@ -102,50 +130,107 @@ impl Profile {
         };
         let mut locator = Locator::new(binary);
         for file in files {
-            let rows = profile.read_rows(file)?;
-            let placed = locator.locate(file, rows.iter().map(|&(id, _)| id))?;
-            for (&(id, sample), position) in rows.iter().zip(placed) {
-                if let Some(Position { function, region }) = position {
-                    profile.samples[function][region] += sample;
-                } else if is_unplaced(id) {
-                    profile.unplaced[id.function.0 as usize].1 += sample;
-                }
+            let file = &if file.is_dir() {
+                file.join(STATS_FILE)
+            } else {
+                file.clone()
+            };
+            let name = file.display();
+            let bytes = read_files::read(file).with_context(|| format!("cannot read {name}"))?;
+            ensure!(!bytes.is_empty(), "{name}: the file is empty");
+            if counts::is_counts(&bytes) {
+                profile.add_counts(file, &bytes, &mut locator)?;
+            } else {
+                profile.add_statistics(binary, file, &bytes, &mut locator)?;
             }
         }
         profile
             .unplaced
             .retain(|(_, it)| *it != Measured::default());
-        profile.warnings = locator.warnings;
+        profile.warnings.append(&mut locator.warnings);
         Ok(profile)
     }
 
-    fn read_rows(&mut self, file: &Path) -> Result<Vec<(RegionId, Measured)>> {
-        let name = file.display();
-        let bytes = read_files::read(file).with_context(|| format!("cannot read {name}"))?;
-        ensure!(!bytes.is_empty(), "{name}: the file is empty");
-        if counts::is_counts(&bytes) {
-            self.has_counts = true;
-            let counts = counts::read(&bytes).with_context(|| name.to_string())?;
-            let sample = |count| Measured {
+    /// Like [`read`](Self::read), and [weighs](Self::weigh) every function that ran.
+    pub fn load(binary: &Binary, files: &[PathBuf]) -> Result<Self> {
+        let mut profile = Self::read(binary, files)?;
+        let is_wanted = |index| profile.has_instructions() && profile.was_counted(index);
+        for (index, lengths) in binary.map_code(is_wanted, |it, code| (it, code.path_lengths())) {
+            profile.set_lengths(index, lengths);
+        }
+        Ok(profile)
+    }
+
+    fn add_counts(&mut self, file: &Path, bytes: &[u8], locator: &mut Locator) -> Result<()> {
+        self.has_counts = true;
+        let counts = counts::read(bytes).with_context(|| file.display().to_string())?;
+        let positions = locator.locate(file, counts.iter().map(|&(id, _)| id))?;
+        for ((id, count), position) in counts.into_iter().zip(positions) {
+            let sample = Measured {
                 count,
                 ..Measured::default()
             };
-            return Ok(counts.into_iter().map(|(id, n)| (id, sample(n))).collect());
+            self.add(id, position, sample);
         }
-        self.has_times = true;
-        let stats = Stats::parse(&encoding_rs::UTF_8.decode(&bytes).0).with_context(|| {
+        Ok(())
+    }
+
+    fn add_statistics(
+        &mut self,
+        binary: &Binary,
+        file: &Path,
+        bytes: &[u8],
+        locator: &mut Locator,
+    ) -> Result<()> {
+        let name = file.display();
+        let stats = Stats::parse(&encoding_rs::UTF_8.decode(bytes).0).with_context(|| {
             format!("{name} is no count profile, and does not read as Sniper's pimprofstats.out")
         })?;
-        let rows = stats.regions.iter().map(|region| {
+        let positions = locator.locate(file, stats.regions.iter().map(|it| it.id))?;
+        for (region, &position) in stats.regions.iter().zip(&positions) {
             let sample = Measured {
                 time_ns: region.time_ns(),
                 simulated: region.instructions(),
                 memory_accesses: region.memory_accesses(),
                 ..Measured::default()
             };
-            (region.id, sample)
-        });
-        Ok(rows.collect())
+            self.add(region.id, position, sample);
+        }
+        if std::mem::replace(&mut self.has_times, true) {
+            self.warnings.push(format!(
+                "{name}: its times are added to those of another run; `pimtool diff` compares two"
+            ));
+        }
+        if let Some(caveat) = stats.origin.caveat() {
+            self.origin = stats.origin;
+            self.warnings.push(format!("{name} is {caveat}"));
+        }
+
+        let passages = passages_beside(file, &stats);
+        let doubts = doubts::judge(binary, &stats, &positions, passages.as_deref());
+        self.warnings.extend(doubts.warnings(file));
+        let is_known = |at: usize| positions[at].is_some() || is_unplaced(stats.regions[at].id);
+        let known = (passages.into_iter().flatten()).filter(|it| is_known(it.0) && is_known(it.1));
+        self.switches
+            .extend(known.map(|(from, to, count)| RegionSwitch {
+                from: positions[from],
+                to: positions[to],
+                count,
+            }));
+        Ok(())
+    }
+
+    fn add(&mut self, id: RegionId, position: Option<Position>, sample: Measured) {
+        if let Some(Position { function, region }) = position {
+            self.samples[function][region] += sample;
+        } else if is_unplaced(id) {
+            self.unplaced[id.function.0 as usize].1 += sample;
+        }
+    }
+
+    /// Whether anything was measured in the function with this index.
+    pub fn ran(&self, function: usize) -> bool {
+        (self.samples[function].iter()).any(|it| *it != Measured::default())
     }
 
     /// Whether any region of the function with this index started in a counting run.
@@ -155,7 +240,11 @@ impl Profile {
 
     /// Fills in [`Measured::executed`] for the function with this index, whose code is `code`.
     pub fn weigh(&mut self, function: usize, code: &Code) {
-        for (sample, length) in self.samples[function].iter_mut().zip(code.path_lengths()) {
+        self.set_lengths(function, code.path_lengths());
+    }
+
+    fn set_lengths(&mut self, function: usize, path_lengths: Vec<f64>) {
+        for (sample, length) in self.samples[function].iter_mut().zip(path_lengths) {
             sample.executed = sample.count as f64 * length;
         }
     }
@@ -176,6 +265,16 @@ impl Profile {
         }
     }
 
+    /// The [measure](Self::measure) in words.
+    pub fn describe_measure(&self) -> &'static str {
+        match self.measure() {
+            Measure::Time if self.origin == Origin::Simulation => "simulated time",
+            Measure::Time => "estimated time",
+            Measure::Instructions => "instructions executed",
+            Measure::Starts => "starts of regions",
+        }
+    }
+
     /// The sum over some regions of the function with this index.
     pub fn sum(&self, function: usize, regions: &[usize]) -> Measured {
         regions.iter().map(|&it| self.samples[function][it]).sum()
@@ -185,83 +284,5 @@ impl Profile {
     pub fn total(&self) -> Measured {
         let unplaced = self.unplaced.iter().map(|(_, sample)| sample);
         self.samples.iter().flatten().chain(unplaced).copied().sum()
-    }
-}
-
-/// Whether `id` is main's wrapper, offloaded or not, or the time outside all regions.
-fn is_unplaced(id: RegionId) -> bool {
-    id.function.0 <= RegionId::MAIN.function.0
-}
-
-/// Finds the regions that the ids in a profile or a decision file name.
-pub struct Locator<'b> {
-    binary: &'b Binary<'b>,
-    /// By offload id. It is filled when first needed.
-    offloaded: Option<HashMap<u64, Position>>,
-    /// One for each file that fits only in part.
-    pub warnings: Vec<String>,
-}
-
-impl<'b> Locator<'b> {
-    /// A locator for the regions of `binary`.
-    pub fn new(binary: &'b Binary<'b>) -> Self {
-        Self {
-            binary,
-            offloaded: None,
-            warnings: Vec::new(),
-        }
-    }
-
-    /// The position of each id of `file`. It is an error if the file belongs to another program.
-    pub fn locate(
-        &mut self,
-        file: &Path,
-        ids: impl Iterator<Item = RegionId>,
-    ) -> Result<Vec<Option<Position>>> {
-        let binary = self.binary;
-        let (file, program) = (file.display(), binary.path().display());
-        let (mut own, mut foreign) = (0, 0);
-        let mut positions = Vec::new();
-        for id in ids {
-            if is_unplaced(id) {
-                positions.push(None);
-                continue;
-            }
-            let position = binary.position(id).or_else(|| self.offloaded(id));
-            *(if position.is_some() {
-                &mut own
-            } else {
-                &mut foreign
-            }) += 1;
-            positions.push(position);
-        }
-        ensure!(
-            own > 0 || foreign == 0,
-            "{file} belongs to another binary: none of its {foreign} regions is in {program}. \
-             Ids change with the source, the optimisation flags and the granularity"
-        );
-        if foreign > 0 {
-            self.warnings.push(format!(
-                "{file}: {foreign} of its {} regions are not in {program} and are left out: they \
-                 belong to another executable or library, or to code that has changed",
-                own + foreign
-            ));
-        }
-        Ok(positions)
-    }
-
-    fn offloaded(&mut self, id: RegionId) -> Option<Position> {
-        let functions = self.binary.functions().iter().enumerate();
-        let all = functions.flat_map(|(index, function)| {
-            (0..function.regions().len()).map(move |region| {
-                let position = Position {
-                    function: index,
-                    region,
-                };
-                (function.region_id(region).offload_id(), position)
-            })
-        });
-        let offloaded = self.offloaded.get_or_insert_with(|| all.collect());
-        offloaded.get(&id.function.0).copied()
     }
 }

@@ -4,22 +4,7 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-fn is_library_path(path: &str) -> bool {
-    let roots = [
-        "/usr/include/",
-        "/usr/local/include/",
-        "/usr/lib/",
-        "/rustc/",
-        "/rust/deps/",
-    ];
-    let folders = [
-        "/include/c++/",
-        "/lib/clang/",
-        "/lib/gcc/",
-        "/lib/rustlib/src/",
-    ];
-    roots.iter().any(|it| path.starts_with(it)) || folders.iter().any(|it| path.contains(it))
-}
+use crate::format::block_map::is_library_path;
 
 /// A line of source. Shown as the short path and the line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

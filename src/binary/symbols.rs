@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::OnceLock;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
@@ -11,8 +10,11 @@ use object::{
     SectionKind, SymbolKind,
 };
 
+use super::names::plain_name;
 use crate::format::elf::{ElfImage, defined_symbols};
 use crate::format::symbol::demangle;
+
+const SLOT: &str = "@GOTPCREL";
 
 #[derive(Default)]
 pub(super) struct Symbols<'a> {
@@ -34,9 +36,12 @@ struct Placed<'a> {
 
 pub(super) struct SymbolName<'a> {
     pub mangled: Cow<'a, [u8]>,
+    /// Where the symbol itself is, if this image defines it.
+    pub definition: Option<u64>,
     /// Says that this is the symbol's slot in a table, not the symbol.
     suffix: &'static str,
-    readable: OnceLock<String>,
+    /// The short form and the full one.
+    readable: [OnceLock<String>; 2],
 }
 
 pub(super) struct Relocation {
@@ -58,20 +63,39 @@ impl<'a> SymbolName<'a> {
     fn new(mangled: impl Into<Cow<'a, [u8]>>, suffix: &'static str) -> Self {
         Self {
             mangled: mangled.into(),
+            definition: None,
             suffix,
-            readable: OnceLock::new(),
+            readable: Default::default(),
         }
+    }
+
+    fn defined_at(self, address: u64) -> Self {
+        Self {
+            definition: Some(address),
+            ..self
+        }
+    }
+
+    /// Whether it names the entry of a table that holds the symbol's address.
+    pub fn is_slot(&self) -> bool {
+        self.suffix == SLOT
     }
 }
 
-impl fmt::Display for Reference<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.name;
-        f.write_str((name.readable).get_or_init(|| demangle(&name.mangled) + name.suffix))?;
-        match self.offset {
-            0 => Ok(()),
-            1.. => write!(f, "+{:#x}", self.offset),
-            _ => write!(f, "-{:#x}", self.offset.unsigned_abs()),
+impl Reference<'_> {
+    /// As assembly shows it. `short_name` is that of the marked function that it refers to.
+    pub fn text(&self, is_full: bool, short_name: Option<&str>) -> String {
+        let Self { name, offset } = *self;
+        let readable = short_name.unwrap_or_else(|| {
+            name.readable[usize::from(is_full)].get_or_init(|| match is_full {
+                true => demangle(&name.mangled),
+                false => plain_name(&String::from_utf8_lossy(&name.mangled)),
+            })
+        });
+        match offset {
+            0 => [readable, name.suffix].concat(),
+            1.. => format!("{readable}{}+{offset:#x}", name.suffix),
+            _ => format!("{readable}{}-{:#x}", name.suffix, offset.unsigned_abs()),
         }
     }
 }
@@ -87,14 +111,18 @@ impl<'a> Symbols<'a> {
             let is_placed = symbol.kind == SymbolKind::Text
                 || (symbol.kind == SymbolKind::Data && !image.is_object());
             if is_placed && let Some(address) = image.address_in(symbol.section, symbol.address) {
-                symbols.place(address, symbol.size, SymbolName::new(symbol.name, ""));
+                symbols.place(
+                    address,
+                    symbol.size,
+                    SymbolName::new(symbol.name, "").defined_at(address),
+                );
             }
         }
         for (address, size, symbol) in functions {
             symbols.place(
                 address,
                 size as u64,
-                SymbolName::new(symbol.into_bytes(), ""),
+                SymbolName::new(symbol.into_bytes(), "").defined_at(address),
             );
         }
         if image.is_object() {
@@ -133,11 +161,23 @@ impl<'a> Symbols<'a> {
             return Ok(());
         };
         let mut slots = HashMap::new();
+        let defined: HashMap<u64, usize> =
+            self.placed.iter().map(|it| it.address).zip(0..).collect();
+        let table_range = (elf.section_by_name(".got")).map_or(0..0, |it| {
+            it.address()..it.address().saturating_add(it.size())
+        });
         for (address, relocation) in relocations {
             if let RelocationTarget::Symbol(index) = relocation.target() {
                 let name = table.symbol_by_index(index)?.name_bytes()?;
                 slots.insert(address, name);
-                self.place(address, 8, SymbolName::new(name, "@GOTPCREL"));
+                self.place(address, 8, SymbolName::new(name, SLOT));
+            } else if table_range.contains(&address)
+                && let Some(&index) = defined.get(&relocation.addend().cast_unsigned())
+            {
+                // Rust calls even its own functions through the table.
+                let target = &self.placed[index];
+                let name = SymbolName::new(target.name.mangled.clone(), SLOT);
+                self.place(address, 8, name.defined_at(target.address));
             }
         }
         for stubs in [".plt", ".plt.sec", ".plt.got"] {
@@ -267,7 +307,7 @@ fn notation(relocation: &object::Relocation) -> (&'static str, bool) {
         return ("", false);
     };
     match r_type {
-        R_X86_64_GOTPCREL | R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX => ("@GOTPCREL", true),
+        R_X86_64_GOTPCREL | R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX => (SLOT, true),
         R_X86_64_GOTTPOFF => ("@GOTTPOFF", true),
         R_X86_64_TLSGD => ("@TLSGD", true),
         R_X86_64_TLSLD => ("@TLSLD", true),

@@ -37,18 +37,17 @@ pub struct Doubts {
 /// Control passing between two regions, as indices into [`Stats::regions`], in all threads.
 pub type Passage = (usize, usize, u64);
 
-impl Doubts {
-    /// Judges the run whose statistics were read from `file`, by the reuse file beside that. There
-    /// is nothing to judge by if it is missing or is another run's.
-    pub fn beside(file: &Path, stats: &Stats, marker_instructions: f64) -> Option<Self> {
-        let reuse = Reuse::read(&file.with_file_name(REUSE_FILE)).ok()?;
-        let index = |bblid| (stats.regions.binary_search_by_key(&bblid, |it| it.bblid)).ok();
-        let passages = (reuse.switches.iter())
-            .map(|switch| Some((index(switch.from)?, index(switch.to)?, switch.count)))
-            .collect::<Option<Vec<_>>>()?;
-        Some(Self::of(stats, &passages, marker_instructions))
-    }
+/// The switches of the run whose statistics were read from `file`, from the reuse file beside that.
+/// There are none if it is missing or is another run's.
+pub fn passages_beside(file: &Path, stats: &Stats) -> Option<Vec<Passage>> {
+    let reuse = Reuse::read(&file.with_file_name(REUSE_FILE)).ok()?;
+    let index = |bblid| (stats.regions.binary_search_by_key(&bblid, |it| it.bblid)).ok();
+    (reuse.switches.iter())
+        .map(|switch| Some((index(switch.from)?, index(switch.to)?, switch.count)))
+        .collect()
+}
 
+impl Doubts {
     /// Judges a run in which each marker takes `marker_instructions`.
     pub fn of(stats: &Stats, passages: &[Passage], marker_instructions: f64) -> Self {
         // An estimate leaves the markers out, and charges each region at once.

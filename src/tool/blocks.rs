@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use indicatif::ProgressIterator;
+use rustc_hash::FxHashSet;
 
+use super::destination::TableOptions;
 use super::progress;
-use super::region_table::{RegionTable, Subject};
-use super::table::{Cell, Format, FormatOption, printable};
-use crate::binary::{Binary, BinaryFunction, Contents, MachineInstruction};
+use super::region_table::Subject;
+use super::table::{Cell, printable};
+use crate::binary::{Binary, BinaryFunction, Code, Contents, MachineInstruction, plain_name};
 use crate::format::symbol::demangle;
 
 const COLUMNS: [&str; 6] = [
@@ -35,10 +36,10 @@ pub struct Args {
     #[arg(short, long)]
     wide: bool,
     /// Print the flags that the code was marked with instead, one line for each set
-    #[arg(long, conflicts_with_all = ["wide", "format"])]
+    #[arg(long, conflicts_with_all = ["wide", "format", "output"])]
     settings: bool,
     #[command(flatten)]
-    format: FormatOption,
+    table: TableOptions,
 }
 
 impl Args {
@@ -54,41 +55,71 @@ impl Args {
             print_settings(&functions)?;
             return Ok(ExitCode::SUCCESS);
         }
-        let format = self.format.format;
-        let is_wide = self.wide || format != Format::Text;
+        let mut out = self.table.open()?;
+        let is_wide = self.wide || !out.format.is_for_people();
+        let name = match out.format.is_for_people() && !out.has_full_names {
+            true => plain_name,
+            false => |symbol: &str| demangle(symbol),
+        };
+        let wanted = FxHashSet::from_iter(functions.iter().map(|it| it.id));
+        let spinner = progress::spinner("Disassembling");
+        let rows = binary.map_code(
+            |index| wanted.contains(&binary.functions()[index].id),
+            |index, code| {
+                rows(
+                    &binary,
+                    &binary.functions()[index],
+                    code,
+                    is_wide.then_some(name),
+                )
+            },
+        );
+        drop(spinner);
         let details = DETAILS.into_iter().filter(|_| is_wide);
-        let mut table = RegionTable::new(format, COLUMNS.into_iter().chain(details));
-        let bar = progress::bar("Disassembling", functions.len());
-        for function in functions.into_iter().progress_with(bar) {
-            let code = binary.code(function);
-            let groups = is_wide.then(|| code.by_region());
-            let sizes = code.sizes();
-            for (index, region) in function.regions().iter().enumerate() {
-                let cells = [
-                    region.loop_depth.into(),
-                    region.in_loop.into(),
-                    sizes[index].into(),
-                    region.loads.into(),
-                    region.stores.into(),
-                    region.arithmetic.into(),
-                ];
-                let details = groups.as_ref().map(|groups| {
-                    let instructions = &groups[index];
-                    [
-                        region.parent_loop.into(),
-                        region.successors.clone().into(),
-                        Vec::from_iter(function.callees(index).map(demangle)).into(),
-                        ranges(&binary, instructions),
-                        instructions.first().and_then(|it| binary.member(it)).into(),
-                    ]
-                });
-                let cells = cells.into_iter().chain(details.into_iter().flatten());
-                table.push(Subject::region(function, Some(index)), cells);
-            }
+        let mut table = out.region_table(COLUMNS.into_iter().chain(details));
+        for (subject, cells) in rows.into_iter().flatten() {
+            table.push(subject, cells);
         }
-        table.print()?;
+        table.write(&mut out)?;
+        out.finish()?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// A row for each region. With a way to name callees, the rows have the details too.
+fn rows<'a>(
+    binary: &'a Binary,
+    function: &'a BinaryFunction,
+    code: &Code,
+    name: Option<fn(&str) -> String>,
+) -> Vec<(Subject<'a>, Vec<Cell<'a>>)> {
+    let (sizes, groups) = (code.sizes(), name.map(|_| code.by_region()));
+    let rows = function
+        .regions()
+        .iter()
+        .enumerate()
+        .map(|(index, region)| {
+            let mut cells = vec![
+                region.loop_depth.into(),
+                region.in_loop.into(),
+                sizes[index].into(),
+                region.loads.into(),
+                region.stores.into(),
+                region.arithmetic.into(),
+            ];
+            if let Some((groups, name)) = groups.as_ref().zip(name) {
+                let instructions = &groups[index];
+                cells.extend([
+                    region.parent_loop.into(),
+                    region.successors.clone().into(),
+                    Vec::from_iter(function.callees(index).map(name)).into(),
+                    ranges(binary, instructions),
+                    instructions.first().and_then(|it| binary.member(it)).into(),
+                ]);
+            }
+            (Subject::region(function, Some(index)), cells)
+        });
+    rows.collect()
 }
 
 fn ranges(binary: &Binary, instructions: &[&MachineInstruction]) -> Cell<'static> {

@@ -1,6 +1,6 @@
 //! `pimtool cfg`: a function's control flow, dominators or calls, as a Graphviz graph.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -8,10 +8,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::output_file::OutputFile;
+use super::output_file::{OutputFile, format_for};
 use super::progress;
+use super::region_table::Subject;
 use super::table::printable;
-use crate::binary::{Binary, BinaryFunction, Contents, Listing, Role, ScopeKind, Syntax};
+use crate::binary::calls::{CallGraph, CallKind};
+use crate::binary::profile::Profile;
+use crate::binary::{
+    Binary, BinaryFunction, Contents, Listing, Role, ScopeKind, Syntax, plain_name,
+};
 use crate::format::symbol::demangle;
 use crate::graph::DominatorTree;
 use crate::toolchain::process::Child;
@@ -34,12 +39,15 @@ pub struct Args {
     /// Put each region's instructions in its box
     #[arg(long, value_enum, value_name = "SYNTAX", num_args = 0..=1, require_equals = true, default_missing_value = "att")]
     asm: Option<Syntax>,
-    /// How to write the graph [default: svg for an output named *.svg, else dot]
+    /// How to write the graph [default: what the suffix of --output stands for, else dot]
     #[arg(long, value_enum)]
-    format: Option<Format>,
+    format: Option<GraphFormat>,
     /// The file to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Show functions with all their template arguments and parameters
+    #[arg(long)]
+    full_names: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -51,12 +59,12 @@ enum Kind {
     Dominators,
     /// The post-dominator tree
     PostDominators,
-    /// The direct calls that the function leads to, or those of all functions
+    /// The calls that the function leads to, or those of all functions
     Calls,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+enum GraphFormat {
     /// Graphviz's language
     Dot,
     /// A picture, laid out by Graphviz's dot
@@ -66,6 +74,12 @@ enum Format {
 impl Args {
     /// Writes the graph.
     pub fn run(self) -> Result<ExitCode> {
+        let suffixes = [
+            ("dot", GraphFormat::Dot),
+            ("gv", GraphFormat::Dot),
+            ("svg", GraphFormat::Svg),
+        ];
+        let format = format_for(self.output.as_deref(), self.format, &suffixes)?;
         let contents = Contents::open(&self.binary)?;
         let binary = Binary::parse(&contents)?;
         let function = self.function.as_ref().map(|query| binary.choose(query));
@@ -73,7 +87,10 @@ impl Args {
         let output = (self.output.as_ref()).map(|path| OutputFile::create(path, &[&self.binary]));
         let output = output.transpose()?;
 
-        let mut dot = Dot::default();
+        let mut dot = Dot {
+            has_full_names: self.full_names,
+            ..Dot::default()
+        };
         if self.graph == Kind::Calls {
             dot.calls(&binary, function)?;
         } else {
@@ -83,17 +100,15 @@ impl Args {
                 "{:?} has no regions to draw",
                 function.name
             );
-            dot.title = format!("{}  {}", function.name, function.id);
-            let labels = labels(&binary, function, self.asm);
+            dot.title = format!("{}  {}", dot.name(function), function.id);
+            let labels = labels(&binary, function, self.asm, self.full_names);
             match self.graph {
                 Kind::Flow => dot.flow(function, &labels)?,
                 kind => dot.tree(function, &labels, kind)?,
             }
         }
 
-        let extension = self.output.as_ref().and_then(|path| path.extension());
-        let is_named_svg = extension.is_some_and(|it| it.eq_ignore_ascii_case("svg"));
-        let bytes = match self.format.map_or(is_named_svg, |it| it == Format::Svg) {
+        let bytes = match format == Some(GraphFormat::Svg) {
             true => lay_out(dot.to_string())?,
             false => dot.to_string().into_bytes(),
         };
@@ -109,9 +124,15 @@ impl Args {
 }
 
 /// The lines of each region's box.
-fn labels(binary: &Binary, function: &BinaryFunction, asm: Option<Syntax>) -> Vec<Vec<String>> {
+fn labels(
+    binary: &Binary,
+    function: &BinaryFunction,
+    asm: Option<Syntax>,
+    has_full_names: bool,
+) -> Vec<Vec<String>> {
     let code = binary.code(function);
-    let mut listing = asm.map(|syntax| Listing::new(binary, syntax));
+    let mut listing =
+        asm.map(|syntax| Listing::new(binary, syntax).with_full_names(has_full_names));
     let groups = code.by_region().into_iter().zip(function.regions());
     let labels = groups.enumerate().map(|(index, (mut own, region))| {
         own.retain(|it| it.role != Role::Marker);
@@ -139,9 +160,14 @@ struct Dot {
     nodes: String,
     edges: Vec<String>,
     is_sideways: bool,
+    has_full_names: bool,
 }
 
 impl Dot {
+    fn name(&self, function: &BinaryFunction) -> String {
+        (Subject::region(function, None).label(self.has_full_names)).into_owned()
+    }
+
     fn node(&mut self, name: impl fmt::Display, lines: &[String], style: &str) -> fmt::Result {
         let lines: Vec<_> = lines.iter().map(|line| quoted(line, "\\l")).collect();
         writeln!(self.nodes, "  {name} [label={}{style}];", lines.join(" + "))
@@ -215,46 +241,43 @@ impl Dot {
         Ok(())
     }
 
-    fn calls(&mut self, binary: &Binary, root: Option<&BinaryFunction>) -> fmt::Result {
+    fn calls(&mut self, binary: &Binary, root: Option<&BinaryFunction>) -> Result<()> {
         self.is_sideways = true;
-        self.title = root.map_or("calls".into(), |it| format!("calls from {}", it.name));
-        let mut by_symbol: HashMap<&str, Vec<&BinaryFunction>> = HashMap::new();
-        for function in binary.functions() {
-            by_symbol
-                .entry(function.symbol())
-                .or_default()
-                .push(function);
+        self.title = root.map_or("calls".into(), |it| format!("calls from {}", self.name(it)));
+        let functions = binary.functions();
+        let graph = CallGraph::new(binary, &Profile::read(binary, &[])?);
+        let mut callees = vec![(BTreeSet::new(), BTreeSet::new()); functions.len()];
+        for site in graph.sites() {
+            (callees[site.from.function].0).insert((site.to, site.kind == CallKind::Callback));
         }
-        let mut pending = root.map_or(binary.functions().iter().rev().collect(), |it| vec![it]);
-        let mut seen: BTreeSet<_> = pending.iter().map(|it| it.id).collect();
-        let mut unmarked = HashMap::new();
+        for call in graph.unmarked_calls() {
+            callees[call.from.function].1.insert(&*call.symbol);
+        }
+        let is_root = |&it: &usize| root.is_none_or(|root| root.id == functions[it].id);
+        let mut pending = Vec::from_iter((0..functions.len()).rev().filter(is_root));
+        let mut seen = BTreeSet::from_iter(pending.iter().copied());
+        let mut unmarked = BTreeMap::new();
         while let Some(caller) = pending.pop() {
-            self.node(
-                format_args!("f{}", caller.id),
-                std::slice::from_ref(&caller.name),
-                "",
-            )?;
-            let regions = 0..caller.regions().len();
-            for symbol in BTreeSet::from_iter(regions.flat_map(|it| caller.callees(it))) {
-                let name = if let Some(namesakes) = by_symbol.get(symbol) {
-                    // A static function hides the others of its name.
-                    let own = namesakes.iter().find(|it| it.shares_object_with(caller));
-                    let callee = *own.unwrap_or(&namesakes[0]);
-                    pending.extend(seen.insert(callee.id).then_some(callee));
-                    format!("f{}", callee.id)
-                } else {
-                    let next = unmarked.len();
-                    let number = *unmarked.entry(symbol).or_insert(next);
-                    if number == next {
-                        self.node(
-                            format_args!("u{number}"),
-                            &[demangle(symbol)],
-                            ", style=dashed",
-                        )?;
-                    }
-                    format!("u{number}")
-                };
-                self.edges.push(format!("f{} -> {name}", caller.id));
+            let from = format!("f{}", functions[caller].id);
+            self.node(&from, &[self.name(&functions[caller])], "")?;
+            for &(callee, is_callback) in &callees[caller].0 {
+                pending.extend(seen.insert(callee).then_some(callee));
+                let style = if is_callback { " [style=dotted]" } else { "" };
+                self.edges
+                    .push(format!("{from} -> f{}{style}", functions[callee].id));
+            }
+            for &symbol in &callees[caller].1 {
+                let next = unmarked.len();
+                let number = *unmarked.entry(symbol).or_insert(next);
+                if number == next {
+                    let name = if self.has_full_names {
+                        demangle(symbol)
+                    } else {
+                        plain_name(symbol)
+                    };
+                    self.node(format_args!("u{number}"), &[name], ", style=dashed")?;
+                }
+                self.edges.push(format!("{from} -> u{number}"));
             }
         }
         Ok(())

@@ -59,3 +59,11 @@ pub fn latex(text: &str) -> String {
     }
     safe
 }
+
+/// Any `text` as the content of an XML element, or the value of an attribute in double quotes.
+pub fn xml(text: &str) -> String {
+    let text = printable(text).replace('&', "&amp;").replace('"', "&quot;");
+    let text = text.replace('<', "&lt;").replace('>', "&gt;");
+    // XML has no way to write these two.
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}

@@ -3,6 +3,9 @@
 mod asm;
 mod blocks;
 mod cfg;
+mod chart;
+mod destination;
+mod diff;
 mod doctor;
 mod escape;
 mod init;
@@ -39,6 +42,8 @@ enum Command {
     Cfg(cfg::Args),
     /// List the hottest code of counting runs or simulations
     Profile(profile::Args),
+    /// Compare two builds, inputs or machines
+    Diff(diff::Args),
     /// Write one HTML page with hot code, source, assembly and graphs
     Report(report::Args),
     /// Choose the regions to offload, from a CPU and a PIM simulation
@@ -64,6 +69,7 @@ impl Command {
             Self::Asm(args) => args.run(),
             Self::Cfg(args) => args.run(),
             Self::Profile(args) => args.run(),
+            Self::Diff(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Solve(args) => args.run(),
             Self::Opt(args) => args.run(),

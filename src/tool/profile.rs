@@ -1,85 +1,75 @@
-//! `pimtool profile`: the hottest code of some runs, and what markers would cost.
+//! `pimtool profile`: the hottest code of some runs, and what a simulation would cost.
 
-use std::io::{self, Write};
+mod forecast;
+mod hottest;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use indicatif::ProgressIterator;
 
+use super::destination::TableOptions;
 use super::progress;
-use super::region_table::{RegionTable, Subject};
-use super::table::{Cell, Format, FormatOption, Table};
-use crate::binary::prediction::{loop_entries, predict};
-use crate::binary::profile::{Measured, Profile};
-use crate::binary::{Binary, Contents, ScopeKind};
+use crate::binary::calls::CallGraph;
+use crate::binary::profile::Profile;
+use crate::binary::{Binary, Contents, SourceOptions};
+use forecast::Forecast;
+use hottest::{Hottest, Listed, Order};
 
-const TEXT_ROWS: usize = 10;
+/// How many rows of a table people get by default.
+pub(super) const FIRST_ROWS: usize = 10;
 
 /// The options of `pimtool profile`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The marked executable, shared library, object or archive
     binary: PathBuf,
-    /// Profiles of a --pim-marker=count build, or Sniper's pimprofstats.out; they are added up
+    /// Profiles of a --pim-marker=count build, or Sniper's pimprofstats.out or its folder; they are
+    /// added up
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// Print one table [default: all of them as text, blocks as JSON or CSV]
+    /// Print one table [default: all but lines; blocks as JSON, CSV or SVG]
     #[arg(long, value_enum, value_name = "TABLE")]
     show: Option<Show>,
     /// The order of the rows
     #[arg(long, value_enum, default_value_t)]
     sort: Order,
-    /// Print only the first N rows of a table [default: 10 as text, all as JSON or CSV]
+    /// Print only the first N rows of a table [default: 10, but all as JSON or CSV]
     #[arg(short = 'n', long, value_name = "N")]
     top: Option<usize>,
+    /// The simulator's speed, in millions of instructions a second
+    #[arg(long, value_name = "SPEED", default_value_t = 1.0, value_parser = parse_speed)]
+    mips: f64,
     #[command(flatten)]
-    format: FormatOption,
+    sources: SourceOptions,
+    #[command(flatten)]
+    table: TableOptions<true>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Show {
+    /// The whole run and its region of interest, and how long a simulation would take
+    Totals,
     /// Each region
     Blocks,
     /// Each loop, with the loops inside it
     Loops,
-    /// Each function, without its callees
+    /// Each function, alone and with its callees
     Functions,
+    /// Each of your lines of source, with the library code that it leads to
+    Lines,
+    /// Each call of code that is not marked, such as memcpy
+    Calls,
     /// The markers that a simulation would execute, at each granularity
     Markers,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum Order {
-    /// By simulated time, else by instructions executed, else by count
-    #[default]
-    Heat,
-    /// By count
-    Count,
-}
-
-struct Row<'a> {
-    subject: Subject<'a>,
-    /// Of the first region alone: a function's calls, or a loop's iterations.
-    count: u64,
-    entries: Option<u64>,
-    sum: Measured,
-}
-
-/// A name, whether the files tell the value, and the value.
-type Column<'a> = (&'static str, bool, &'a dyn Fn(&Row) -> Cell<'static>);
-
-/// Reads `files`, and weighs the functions that ran.
-fn read(binary: &Binary, files: &[PathBuf]) -> Result<Profile> {
-    let mut profile = Profile::read(binary, files)?;
-    warn(&profile.warnings);
-    let bar = progress::bar("Disassembling", binary.functions().len());
-    for (index, function) in binary.functions().iter().enumerate().progress_with(bar) {
-        if profile.has_instructions() && profile.was_counted(index) {
-            profile.weigh(index, &binary.code(function));
-        }
-    }
-    Ok(profile)
+fn parse_speed(text: &str) -> Result<f64, &'static str> {
+    let speed = text
+        .parse()
+        .ok()
+        .filter(|it: &f64| it.is_normal() && *it > 0.0);
+    speed.ok_or("give a number above 0")
 }
 
 /// Shows doubts about the input.
@@ -92,126 +82,80 @@ pub(super) fn warn(warnings: &[String]) {
 impl Args {
     /// Prints the tables.
     pub fn run(self) -> Result<ExitCode> {
+        let mut out = self.table.open()?;
         let contents = Contents::open(&self.binary)?;
-        let binary = Binary::parse(&contents)?;
-        let profile = read(&binary, &self.files)?;
+        let mut binary = Binary::parse(&contents)?;
+        let spinner = progress::spinner("Disassembling");
+        let profile = Profile::load(&binary, &self.files)?;
         ensure!(
             profile.has_counts || (self.show != Some(Show::Markers) && self.sort != Order::Count),
             "Sniper's statistics hold no counts: add the profile of a --pim-marker=count build"
         );
-        if self.show.is_some() || self.format.format != Format::Text {
-            self.print(&binary, &profile, self.show.unwrap_or(Show::Blocks))?;
-            return Ok(ExitCode::SUCCESS);
+        if self.show == Some(Show::Lines) {
+            binary.read_lines_of(|function| profile.ran(function))?;
+            let name = self.binary.display();
+            ensure!(binary.has_lines(), "{name} has no lines: build it with -g");
         }
-        let sections = [
-            (Show::Blocks, "Hottest blocks"),
-            (Show::Loops, "\nHottest loops"),
-            (Show::Functions, "\nHottest functions"),
-            (Show::Markers, "\nMarkers that a simulation would execute"),
-        ];
-        for (show, title) in sections {
-            if show != Show::Markers || profile.has_counts {
-                writeln!(io::stdout(), "{title}")?;
-                self.print(&binary, &profile, show)?;
+        let calls = CallGraph::new(&binary, &profile);
+        drop(spinner);
+        warn(&profile.warnings);
+
+        let is_for_people = out.format.is_for_people();
+        let hottest = Hottest {
+            binary: &binary,
+            profile: &profile,
+            calls: &calls,
+            sources: &self.sources,
+            order: self.sort,
+            limit: (self.top).unwrap_or(if is_for_people {
+                FIRST_ROWS
+            } else {
+                usize::MAX
+            }),
+        };
+        let forecast = Forecast {
+            binary: &binary,
+            profile: &profile,
+            mips: self.mips,
+        };
+        let is_single = !is_for_people || out.is_chart;
+        let single = self.show.or(is_single.then_some(Show::Blocks));
+        for show in single.map_or_else(|| summary(&profile, &calls), |it| vec![it]) {
+            let (title, listed) = match show {
+                Show::Totals => ("Totals", None),
+                Show::Blocks => ("\nHottest blocks", Some(Listed::Blocks)),
+                Show::Loops => ("\nHottest loops", Some(Listed::Loops)),
+                Show::Functions => ("\nHottest functions", Some(Listed::Functions)),
+                Show::Lines => ("\nHottest lines", Some(Listed::Lines)),
+                Show::Calls => ("\nCalls of code that is not marked", Some(Listed::Calls)),
+                Show::Markers => ("\nMarkers that a simulation would execute", None),
+            };
+            ensure!(
+                listed.is_some_and(|it| it != Listed::Calls) || !out.is_chart,
+                "a chart can show only blocks, loops, functions or lines"
+            );
+            if single.is_none() {
+                out.write_title(title)?;
+            }
+            match (listed, show) {
+                (Some(listed), _) if out.is_chart => {
+                    hottest.draw(listed, title.trim(), &mut out)?
+                }
+                (Some(listed), _) => hottest.write(listed, &mut out)?,
+                (None, Show::Totals) => out.write_table(&forecast.totals(is_for_people))?,
+                (None, _) => out.write_table(&forecast.markers(is_for_people))?,
             }
         }
+        out.finish()?;
         Ok(ExitCode::SUCCESS)
     }
-
-    fn print(&self, binary: &Binary, profile: &Profile, show: Show) -> io::Result<()> {
-        let format = self.format.format;
-        let kind = match show {
-            Show::Blocks => ScopeKind::Block,
-            Show::Loops => ScopeKind::Loop,
-            Show::Functions => ScopeKind::Function,
-            Show::Markers => return marker_table(binary, profile).print(format),
-        };
-        let measure = profile.measure();
-        let mut rows = rows(binary, profile, kind);
-        let key = |row: &Row| match self.sort {
-            Order::Heat => measure.of(&row.sum),
-            Order::Count => row.count as f64,
-        };
-        rows.sort_by(|a, b| key(b).total_cmp(&key(a)));
-        let limit = self.top.or((format == Format::Text).then_some(TEXT_ROWS));
-        rows.truncate(limit.unwrap_or(usize::MAX));
-
-        let total = measure.of(&profile.total());
-        let columns: [Column; _] = [
-            ("count", profile.has_counts, &|row| row.count.into()),
-            (
-                "entries",
-                profile.has_counts && kind == ScopeKind::Loop,
-                &|row| row.entries.into(),
-            ),
-            ("executed", profile.has_instructions(), &|row| {
-                (row.sum.executed.round() as u64).into()
-            }),
-            ("time_ns", profile.has_times, &|row| {
-                Cell::Float(row.sum.time_ns, 0)
-            }),
-            ("instructions", profile.has_times, &|row| {
-                row.sum.simulated.into()
-            }),
-            ("memory_accesses", profile.has_times, &|row| {
-                row.sum.memory_accesses.into()
-            }),
-            ("percent", true, &|row| {
-                Cell::Float(100.0 * measure.of(&row.sum) / total, 1)
-            }),
-        ];
-        let columns = || columns.iter().filter(|&&(_, is_known, _)| is_known);
-        let mut table = RegionTable::new(format, columns().map(|&(name, ..)| name));
-        for row in &rows {
-            table.push(row.subject, columns().map(|(.., cell)| cell(row)));
-        }
-        table.print()
-    }
 }
 
-/// The scopes that ran.
-fn rows<'a>(binary: &'a Binary, profile: &Profile, kind: ScopeKind) -> Vec<Row<'a>> {
-    let mut rows = Vec::new();
-    for (index, function) in binary.functions().iter().enumerate() {
-        let samples = &profile.samples[index];
-        let entries = (kind == ScopeKind::Loop && profile.was_counted(index))
-            .then(|| loop_entries(function, samples));
-        rows.extend(function.scopes(kind).iter().map(|scope| Row {
-            subject: Subject::scope(function, kind, scope),
-            count: samples[scope.head].count,
-            entries: entries.as_ref().map(|entries| entries[scope.head]),
-            sum: profile.sum(index, &scope.regions),
-        }));
-    }
-    if kind != ScopeKind::Loop {
-        rows.extend(profile.unplaced.iter().map(|&(id, sum)| Row {
-            subject: Subject::unplaced(id),
-            count: sum.count,
-            entries: None,
-            sum,
-        }));
-    }
-    rows.retain(|row| row.sum != Measured::default());
-    rows
-}
-
-fn marker_table(binary: &Binary, profile: &Profile) -> Table<'static> {
-    let mut table = Table::new([
-        "granularity",
-        "markers",
-        "marker_instructions",
-        "percent",
-        "classic_percent",
-    ]);
-    let percent = |value: Option<f64>| value.map(|it| Cell::Float(it, 1)).into();
-    for prediction in predict(binary, profile) {
-        table.push([
-            prediction.granularity.into(),
-            prediction.markers.into(),
-            (prediction.instructions as u64).into(),
-            percent(prediction.percent),
-            percent(prediction.classic_percent),
-        ]);
-    }
-    table
+/// The tables that people get by default.
+fn summary(profile: &Profile, calls: &CallGraph) -> Vec<Show> {
+    let has_calls = (calls.unmarked_calls().iter()).any(|it| profile.ran(it.from.function));
+    let mut tables = vec![Show::Totals, Show::Blocks, Show::Loops, Show::Functions];
+    tables.extend(has_calls.then_some(Show::Calls));
+    tables.extend(profile.has_counts.then_some(Show::Markers));
+    tables
 }

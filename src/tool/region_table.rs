@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use super::table::{Cell, Format, Table};
-use crate::binary::{BinaryFunction, Scope, ScopeKind, Source};
+use crate::binary::{BinaryFunction, Scope, ScopeKind, Source, plain_name};
 use crate::format::ids::RegionId;
+use crate::format::symbol::demangle;
 
 /// What a row is about.
 #[derive(Clone, Copy)]
@@ -17,6 +18,8 @@ pub struct Subject<'a> {
     pub short_name: &'a str,
     pub source: Option<Source<'a>>,
     pub function: Option<&'a BinaryFunction<'a>>,
+    /// The symbol of the function that an inlined loop was written in.
+    pub written_in: Option<&'a str>,
 }
 
 impl<'a> Subject<'a> {
@@ -29,12 +32,14 @@ impl<'a> Subject<'a> {
             short_name: &function.short_name,
             source: region.map_or(function.source(), |region| function.region_source(region)),
             function: Some(function),
+            written_in: None,
         }
     }
 
     pub fn scope(function: &'a BinaryFunction, kind: ScopeKind, scope: &Scope) -> Self {
         Self {
             source: function.scope_source(kind, scope),
+            written_in: function.written_in(kind, scope),
             ..Self::region(function, Some(scope.head))
         }
     }
@@ -53,6 +58,7 @@ impl<'a> Subject<'a> {
             short_name: name,
             source: None,
             function: None,
+            written_in: None,
         }
     }
 
@@ -69,18 +75,33 @@ impl<'a> Subject<'a> {
 
     /// The name that people see.
     pub fn label(&self, has_full_names: bool) -> Cow<'a, str> {
-        (if has_full_names {
-            self.name
-        } else {
-            self.short_name
-        })
-        .into()
+        match (self.written_in, has_full_names) {
+            (None, true) => self.name.into(),
+            (None, false) => self.short_name.into(),
+            (Some(symbol), true) => format!("{} in {}", demangle(symbol), self.name).into(),
+            (Some(symbol), false) => {
+                format!("{} in {}", plain_name(symbol), self.short_name).into()
+            }
+        }
+    }
+
+    /// Its name and its place in one line, for a chart.
+    pub fn caption(&self, has_full_names: bool, has_block: bool) -> String {
+        let block = self
+            .block_id
+            .filter(|_| has_block && self.function.is_some());
+        let parts = [
+            Some(self.label(has_full_names).into_owned()),
+            self.place(),
+            block.map(|it| format!("block {it}")),
+        ];
+        Vec::from_iter(parts.into_iter().flatten()).join(", ")
     }
 }
 
 /// A table that puts the ids before each row's own cells, and the source and the name after them.
-/// People get a short `source` and a short name. JSON and CSV get `file`, `line`, the full name
-/// and `also_at`.
+/// People get a short `source` and a short name. JSON and CSV get `file`, `line`, the full name,
+/// `written_in` and `also_at`.
 pub struct RegionTable<'a> {
     table: Table<'a>,
     format: Format,
@@ -91,7 +112,7 @@ impl<'a> RegionTable<'a> {
     pub fn new(format: Format, columns: impl IntoIterator<Item = &'a str>) -> Self {
         let last: &[&str] = match format.is_for_people() {
             true => &["source", "function"],
-            false => &["file", "line", "function", "also_at"],
+            false => &["file", "line", "function", "written_in", "also_at"],
         };
         let columns = (["function_id", "block_id"].into_iter())
             .chain(columns)
@@ -127,6 +148,7 @@ impl<'a> RegionTable<'a> {
                 source.map(|it| it.file).into(),
                 source.map(|it| it.line).into(),
                 subject.name.into(),
+                subject.written_in.map(demangle).into(),
                 Vec::from_iter(twins.map(|it| format!("{}:{}", it.file, it.line))).into(),
             ]));
         }

@@ -49,6 +49,13 @@ impl Contents {
         &self.bytes
     }
 
+    /// Whether it starts as an ELF file or an archive does.
+    pub fn is_binary(&self) -> bool {
+        [ELF, ARCHIVE, THIN_ARCHIVE]
+            .iter()
+            .any(|magic| self.bytes.starts_with(magic))
+    }
+
     /// Where the file is.
     pub fn path(&self) -> &Path {
         &self.path

@@ -75,6 +75,11 @@ impl<'a> ElfImage<'a> {
         self.elf.kind() == ObjectKind::Relocatable
     }
 
+    /// Whether it is loaded where it was linked. Only such code holds addresses as constants.
+    pub fn has_fixed_addresses(&self) -> bool {
+        self.elf.kind() == ObjectKind::Executable
+    }
+
     /// An object may have many sections of one name.
     pub fn sections_named(&self, name: &str) -> impl Iterator<Item = Section<'a, '_>> {
         (self.elf.sections()).filter(move |section| section.name_bytes() == Ok(name.as_bytes()))

@@ -10,11 +10,11 @@ use rustc_hash::FxHashMap;
 use super::bodies::{self, MarkedBody};
 use super::contents::Contents;
 use super::image::ElfImage;
-use crate::format::block_map::{self, Region, Unit};
+use crate::format::block_map::{self, FunctionRecord, RegionRecord, Unit};
 use crate::format::ids::{FunctionId, RegionId};
 
 /// A function's record in the block map, with the unit that holds its names.
-type Record = (Arc<Unit>, block_map::Function);
+type Record = (Arc<Unit>, FunctionRecord);
 
 /// The marked code of an executable, a shared library, an object or an archive.
 #[derive(Default)]
@@ -36,10 +36,10 @@ pub struct MarkedFunction<'a> {
     /// The part of the block map that describes it.
     pub unit: Arc<Unit>,
     /// Its record in that unit.
-    pub record: block_map::Function,
+    pub record: FunctionRecord,
     /// The other records with its id. Each object that holds an inline function has one, and so
     /// has an equal static function in a file of the same name.
-    pub twins: Vec<(Arc<Unit>, block_map::Function)>,
+    pub twins: Vec<(Arc<Unit>, FunctionRecord)>,
     /// Its code, by image and then by rising address.
     pub bodies: Vec<MarkedBody<'a>>,
 }
@@ -108,7 +108,7 @@ impl MarkedFunction<'_> {
     }
 
     /// Its regions, by rising number.
-    pub fn regions(&self) -> &[Region] {
+    pub fn regions(&self) -> &[RegionRecord] {
         &self.record.regions
     }
 
@@ -119,6 +119,13 @@ impl MarkedFunction<'_> {
             Some(region) if region.number == number => Some(number as usize),
             _ => regions.binary_search_by_key(&number, |it| it.number).ok(),
         }
+    }
+
+    /// The ids by which files may name `region`: its own, and the one that an earlier release gave it.
+    pub fn region_ids(&self, region: usize) -> impl Iterator<Item = RegionId> + use<> {
+        let id = self.region_id(region);
+        let former = self.record.former_id.map(|it| RegionId::new(it, id.block));
+        [id].into_iter().chain(former)
     }
 
     /// The ids that the markers of `region` carry.

@@ -61,7 +61,8 @@ fn graphs_have_the_edges_loops_and_dominators_of_the_function() {
 #[test]
 fn call_graphs_follow_calls_and_names_stay_text() {
     let sandbox = built("");
-    let picture = sandbox.sh("pimtool cfg shapes --graph calls -o calls.svg; cat calls.svg");
+    let picture =
+        sandbox.sh("pimtool cfg shapes --graph calls --full-names -o calls.svg; cat calls.svg");
     for name in [
         "operator&lt;(Key const&amp;",
         r"=1+1 &lt;b&gt;\N&amp;lt;",
@@ -71,7 +72,7 @@ fn call_graphs_follow_calls_and_names_stay_text() {
         assert!(picture.contains(name), "{name} in {picture}");
     }
     let part = sandbox.sh("pimtool cfg shapes guarded --graph calls --format svg");
-    assert!(part.contains("risky(int)") && part.contains("__cxa_throw") && !part.contains("grid"));
+    assert!(part.contains(">risky<") && part.contains("__cxa_throw") && !part.contains("grid"));
 
     assert!(
         sandbox

@@ -254,7 +254,7 @@ fn objects_archives_and_libraries_hold_the_same_regions() {
         "stripped",
     ] {
         assert_eq!(summary(file), expected, "{file}");
-        let listing = sandbox.sh(&format!("pimtool asm {file} guarded"));
+        let listing = sandbox.sh(&format!("pimtool asm {file} guarded --full-names"));
         assert!(listing.contains("call risky(int)"), "{listing}");
         assert!(listing.contains("call __cxa_begin_catch"), "{listing}");
     }
@@ -313,14 +313,11 @@ fn functions_are_chosen_by_name_or_id_and_tables_stay_text() {
         &decimal,
     ] {
         let listing = sandbox.sh(&format!("pimtool asm shapes {query}"));
-        assert!(
-            listing.starts_with(&format!("{id}  grid(int, int)\n")),
-            "{query}"
-        );
+        assert!(listing.starts_with(&format!("{id}  grid\n")), "{query}");
     }
     assert_eq!(rows(&sandbox, "asm shapes grid --block 1").len(), 1);
     let several = sandbox.fails("pimtool asm shapes ed");
-    assert!(several.contains("guarded(int)") && several.contains("aligned(int)"));
+    assert!(several.contains("guarded") && several.contains("aligned"));
     assert!(
         sandbox
             .fails("pimtool asm shapes absent")
