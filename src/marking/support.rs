@@ -76,7 +76,6 @@ impl Runtime {
     }
 
     /// Whether the code may end up in a shared library.
-    #[allow(dead_code)]
     pub fn is_shared(&self) -> bool {
         self.is_shared
     }
@@ -106,9 +105,10 @@ impl Runtime {
         let (prefix, flags, kind) = match section {
             SharedSection::Code => (".text", "\"axG\",@progbits", "@function"),
             SharedSection::Zeros => (".bss", "\"awG\",@nobits", "@object"),
+            SharedSection::ThreadZeros => (".tbss", "\"awTG\",@nobits", "@tls_object"),
         };
         let text = format!(
-            ".section {prefix}.{symbol},{flags},{symbol},comdat\n.p2align 2\n.weak {symbol}\n\
+            ".section {prefix}.{symbol},{flags},{symbol},comdat\n.p2align 3\n.weak {symbol}\n\
              .hidden {symbol}\n.type {symbol},{kind}\n{symbol}:\n{content}\n\
              .size {symbol},.-{symbol}"
         );
@@ -184,4 +184,5 @@ impl Runtime {
 pub enum SharedSection {
     Code,
     Zeros,
+    ThreadZeros,
 }

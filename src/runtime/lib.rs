@@ -24,6 +24,8 @@ mod unwinding {
     pub mod steps;
 }
 
+#[cfg(piece = "counters")]
+mod counters;
 #[cfg(piece = "frames")]
 mod frames;
 #[cfg(piece = "hooks")]

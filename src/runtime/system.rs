@@ -6,10 +6,9 @@ use core::ptr::NonNull;
 pub const PAGE: usize = 4096;
 
 pub const MMAP: usize = 9;
-pub const GETPID: usize = 39;
 pub const READ_WRITE: usize = 3;
 pub const MAP_FIXED: usize = 0x10;
-const MAP_PRIVATE_ZEROS: usize = 0x22;
+pub const MAP_PRIVATE_ZEROS: usize = 0x22;
 
 /// The address of a symbol as an `Option` of this function or reference type. It is `None` if the
 /// link has no such symbol.
@@ -109,6 +108,12 @@ pub unsafe fn call<const N: usize>(number: usize, arguments: [usize; N]) -> isiz
         );
     }
     result
+}
+
+pub fn process_id() -> usize {
+    const GETPID: usize = 39;
+    // SAFETY: the call has no arguments.
+    unsafe { call(GETPID, []) as usize }
 }
 
 /// New pages of zeros.

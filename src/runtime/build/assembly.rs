@@ -63,6 +63,13 @@ fn is_exported(symbol: &Symbol) -> bool {
     symbol.name().is_ok_and(|name| name.starts_with("__pimcc"))
 }
 
+/// Such a symbol is about the file that refers to it, so another file's must never be taken.
+fn is_from_linker(name: &str) -> bool {
+    ["__ehdr_start", "__start_", "__stop_"]
+        .iter()
+        .any(|start| name.starts_with(start))
+}
+
 fn target<'a, 'f>(file: &'f File<'a>, relocation: &Relocation) -> Result<Symbol<'a, 'f>> {
     let RelocationTarget::Symbol(index) = relocation.target() else {
         return Err("a relocation has no symbol".into());
@@ -222,7 +229,7 @@ impl Writer<'_, '_> {
             {
                 return Err(format!("the support needs {name}, which no program has").into());
             }
-            None if is_exported(&symbol) || name == "__ehdr_start" => {
+            None if is_exported(&symbol) || is_from_linker(name) => {
                 let weak = if symbol.is_weak() {
                     format!(".weak {name}\n")
                 } else {

@@ -10,9 +10,17 @@ use std::{env, fs, thread};
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 /// The values of `cfg(piece)` in `runtime/lib.rs`.
-const PIECES: [&str; 5] = ["frames", "jumps", "hooks", "memory", "resolvers"];
+const PIECES: [&str; 6] = [
+    "counters",
+    "frames",
+    "jumps",
+    "hooks",
+    "memory",
+    "resolvers",
+];
 
-const FLAGS: &str = "--edition=2024 --crate-type=staticlib --crate-name=runtime --emit=obj \
+/// rustc takes what a piece needs from `core` only when it also makes the library.
+const FLAGS: &str = "--edition=2024 --crate-type=staticlib --crate-name=runtime --emit=obj,link,dep-info \
     --target=x86_64-unknown-linux-gnu -Copt-level=s -Clto -Ccodegen-units=1 -Cpanic=abort \
     -Crelocation-model=pie -Cforce-unwind-tables -Coverflow-checks=off \
     -Wclippy::undocumented_unsafe_blocks";
@@ -35,7 +43,7 @@ fn compile_piece(piece: &str, out: &Path) -> Result<()> {
     fs::create_dir_all(&folder)?;
     let compiled = (command.args(wrapper.is_some().then_some(&rustc)))
         .args(FLAGS.split(' '))
-        .args(["--emit=dep-info", "src/runtime/lib.rs", "--cfg"])
+        .args(["src/runtime/lib.rs", "--cfg"])
         .arg(format!("piece=\"{piece}\""))
         .arg("--out-dir")
         .arg(&folder)
@@ -56,5 +64,6 @@ fn compile_piece(piece: &str, out: &Path) -> Result<()> {
         println!("cargo::rerun-if-changed={source}.rs");
     }
     let text = assembly::from_object(piece, &fs::read(folder.join("runtime.o"))?)?;
+    fs::remove_dir_all(folder)?;
     Ok(fs::write(out.join(format!("{piece}.s")), text)?)
 }

@@ -196,8 +196,7 @@ extern "C" fn resume(call: &Call) {
 }
 
 extern "C" fn process_id() -> usize {
-    // SAFETY: the call has no arguments.
-    unsafe { system::call(system::GETPID, []) as usize }
+    system::process_id()
 }
 
 extern "C" fn after_fork(call: &Call) {

@@ -1,0 +1,293 @@
+//! The profile that a program built with `--pim-marker=count` writes.
+//!
+//! It is a run of chunks in 64-bit little-endian words, one for each thread of each process and
+//! library. A chunk is a header, a table, as many bytes of counters, and zeros up to a multiple of
+//! 4096 bytes. The table lists functions: the id, how many regions it has, and their numbers. A
+//! region's counter is at its number's place.
+//!
+//! Counters run from the program's start to its end. When a named region of interest starts or
+//! ends, the program appends a chunk that says so, and a copy of each earlier chunk of its family.
+
+mod layout;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
+
+use self::layout::{COUNTERS, Header, MAGIC, ROI_END, ROI_START, VERSION};
+use super::ids::{FunctionId, RegionId};
+
+/// The section in which the linker gathers a program's table.
+pub const TABLE_SECTION: &str = "pimcc2_regions";
+
+const DAMAGED: &str = "the profile is damaged or cut short";
+
+/// Whether `bytes` start as a count profile does.
+pub fn is_counts(bytes: &[u8]) -> bool {
+    bytes.starts_with(&MAGIC.to_le_bytes())
+}
+
+/// A function's part of the table. Its last words stand for its regions, in the order given.
+pub fn table_entry(function: FunctionId, numbers: &[u64]) -> Vec<u64> {
+    [&[function.0, numbers.len() as u64], numbers].concat()
+}
+
+/// The counts of one file, for the region of interest if it has one.
+pub fn read(bytes: &[u8]) -> Result<Vec<(RegionId, u64)>> {
+    let mut counts = Counts::default();
+    counts.add(bytes)?;
+    Ok(counts.totals(Span::Roi))
+}
+
+/// The part of a run that is asked about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    /// The named region of interest, or the whole run if none started.
+    Roi,
+    /// Everything, from the first constructor on.
+    WholeRun,
+}
+
+type Totals = BTreeMap<RegionId, u64>;
+
+/// The counts of any number of profiles.
+#[derive(Default)]
+pub struct Counts {
+    whole_run: Totals,
+    roi: Totals,
+    /// Chunks whose file does not say when the region of interest started, as that of a child
+    /// with a file of its own. They are in the region if they were made during it.
+    unplaced: Vec<(Header, Vec<(RegionId, u64)>)>,
+    /// For each family that started a region of interest, from when to when.
+    windows: HashMap<u64, Range<u64>>,
+}
+
+impl Counts {
+    /// Adds the content of a file. Add all files of a run before asking for totals.
+    pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
+        let chunks = chunks(bytes)?;
+        // A simulation has one region of interest, so a family's first start and first end count.
+        let mut events = HashMap::new();
+        let mut copies = HashMap::new();
+        for (position, chunk) in chunks.iter().enumerate() {
+            let Header {
+                kind,
+                family,
+                event,
+                ..
+            } = chunk.header;
+            if kind != COUNTERS
+                && events.entry((kind, family)).or_insert((position, event)).1 == event
+            {
+                copies.insert((kind, chunk.identity()), chunk);
+            }
+        }
+        for (position, chunk) in chunks
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.header.kind == COUNTERS)
+        {
+            let event = |kind| events.get(&(kind, chunk.header.family));
+            let copy = |kind| copies.get(&(kind, chunk.identity())).copied();
+            let counts = chunk.since(None)?;
+            add_to(&mut self.whole_run, &counts)?;
+            if event(ROI_END).is_some_and(|&(end, _)| end < position) {
+                continue;
+            }
+            let in_roi = copy(ROI_END).unwrap_or(chunk).since(copy(ROI_START))?;
+            // Version 1 knows no region of interest, so nothing of it is left out.
+            if event(ROI_START).is_some() || chunk.header.version == 1 {
+                add_to(&mut self.roi, &in_roi)?;
+            } else {
+                self.unplaced.push((chunk.header, in_roi));
+            }
+        }
+        for (&(_, family), &(_, start)) in events.iter().filter(|((kind, _), _)| *kind == ROI_START)
+        {
+            let end = events
+                .get(&(ROI_END, family))
+                .map_or(u64::MAX, |&(_, end)| end);
+            self.windows.insert(family, start..end);
+        }
+        Ok(())
+    }
+
+    /// Whether a region of interest other than `main` started.
+    pub fn has_roi(&self) -> bool {
+        !self.windows.is_empty()
+    }
+
+    /// How often each region started, in the order of their ids. Those that never did are left out.
+    pub fn totals(&self, span: Span) -> Vec<(RegionId, u64)> {
+        if span == Span::WholeRun || !self.has_roi() {
+            return self.whole_run.clone().into_iter().collect();
+        }
+        let mut totals = self.roi.clone();
+        for (header, counts) in &self.unplaced {
+            let holds = |window: &Range<u64>| window.contains(&header.created);
+            let own = self.windows.get(&header.family);
+            if own.map_or_else(|| self.windows.values().any(holds), holds) {
+                // Only a damaged copy could exceed the whole run, whose sum has been checked.
+                _ = add_to(&mut totals, counts);
+            }
+        }
+        totals.into_iter().collect()
+    }
+}
+
+fn add_to(totals: &mut Totals, counts: &[(RegionId, u64)]) -> Result<()> {
+    for &(region, count) in counts {
+        let total = totals.entry(region).or_default();
+        *total = total.checked_add(count).context(DAMAGED)?;
+    }
+    Ok(())
+}
+
+struct Chunk<'a> {
+    header: Header,
+    table: &'a [u8],
+    counters: &'a [u8],
+}
+
+impl Chunk<'_> {
+    /// What counters have in common with their copies.
+    fn identity(&self) -> [u64; 3] {
+        [
+            self.header.process,
+            self.header.address,
+            self.header.created,
+        ]
+    }
+
+    /// The counts that are not zero, less those of an earlier copy.
+    fn since(&self, earlier: Option<&Self>) -> Result<Vec<(RegionId, u64)>> {
+        let before = words(earlier.map_or(&[], |it| it.counters)).chain(std::iter::repeat(0));
+        let gained = (words(self.counters).zip(before)).map(|(now, then)| now.saturating_sub(then));
+        let (mut entries, mut counts) = (words(self.table).zip(gained), Vec::new());
+        while let Some((function, _)) = entries.next() {
+            for _ in 0..entries.next().context(DAMAGED)?.0 {
+                let (block, count) = entries.next().context(DAMAGED)?;
+                counts.extend((count > 0).then_some((RegionId::new(function, block), count)));
+            }
+        }
+        Ok(counts)
+    }
+}
+
+fn chunks(mut bytes: &[u8]) -> Result<Vec<Chunk<'_>>> {
+    let mut chunks = Vec::new();
+    while !bytes.is_empty() {
+        let mut start = words(bytes);
+        let header = Header::from_words(std::array::from_fn(|_| start.next().unwrap_or(0)));
+        match (header.magic, header.version, header.kind) {
+            (MAGIC, 1..=VERSION, COUNTERS | ROI_START | ROI_END) => {}
+            (MAGIC, version, _) if version > VERSION => {
+                bail!("the profile has version {version}: use a newer pimtool")
+            }
+            _ => bail!(DAMAGED),
+        }
+        let chunk = header.chunk_size().and_then(|size| bytes.split_off(..size));
+        let (table, rest) =
+            chunk.context(DAMAGED)?[header.size()..].split_at(header.table_bytes as usize);
+        chunks.push(Chunk {
+            header,
+            table,
+            counters: &rest[..table.len()],
+        });
+    }
+    Ok(chunks)
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const REGION: RegionId = RegionId::new(77, 5);
+
+    fn chunk(words: &[u64]) -> Vec<u8> {
+        let mut chunk = b"PIMCCCNT".to_vec();
+        chunk.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+        chunk.resize(4096, 0);
+        chunk
+    }
+
+    /// Profiles that users keep hold these bytes.
+    fn version_1() -> Vec<u8> {
+        chunk(&[1, 32, 77, 2, 0, 5, 0, 0, 0, 9])
+    }
+
+    fn version_2(kind: u64, created: u64, event: u64, count: u64) -> Vec<u8> {
+        chunk(&[
+            2, 24, kind, 1, 1, 0x7000, created, event, 77, 1, 5, 0, 0, count,
+        ])
+    }
+
+    fn event(kind: u64, time: u64) -> Vec<u8> {
+        chunk(&[2, 0, kind, 1, 1, 0, 0, time])
+    }
+
+    /// One thread counts 10 before the region, 20 in it and 70 after. Others begin in it and after.
+    fn with_roi() -> Vec<u8> {
+        [
+            version_2(COUNTERS, 1, 0, 100),
+            event(ROI_START, 5),
+            version_2(ROI_START, 1, 5, 10),
+            version_2(COUNTERS, 6, 0, 300),
+            event(ROI_END, 9),
+            version_2(ROI_END, 1, 9, 30),
+            version_2(ROI_END, 6, 9, 200),
+            version_2(COUNTERS, 10, 0, 4000),
+        ]
+        .concat()
+    }
+
+    fn totals(files: &[Vec<u8>]) -> [Vec<(RegionId, u64)>; 2] {
+        let mut counts = Counts::default();
+        files.iter().for_each(|file| counts.add(file).unwrap());
+        [Span::Roi, Span::WholeRun].map(|span| counts.totals(span))
+    }
+
+    #[test]
+    fn chunks_of_both_versions_add_up() {
+        let file = [version_1(), version_2(COUNTERS, 1, 0, 4), version_1()].concat();
+        assert_eq!(totals(&[file]), [[(REGION, 22)], [(REGION, 22)]]);
+    }
+
+    #[test]
+    fn the_region_of_interest_is_the_difference_of_its_copies() {
+        assert_eq!(totals(&[with_roi()]), [[(REGION, 220)], [(REGION, 4400)]]);
+    }
+
+    #[test]
+    fn other_files_are_in_the_region_if_they_began_in_it() {
+        let files = [
+            version_2(COUNTERS, 7, 0, 1),
+            with_roi(),
+            version_2(COUNTERS, 11, 0, 2),
+        ];
+        assert_eq!(totals(&files), [[(REGION, 221)], [(REGION, 4403)]]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn damage_is_an_error_or_stays_in_bounds(
+            cut in 1..4096usize, chunk in 0..9usize, at in 0..120usize, byte: u8,
+        ) {
+            let mut bytes = [version_1(), with_roi()].concat();
+            prop_assert!(Counts::default().add(&bytes[..4096 * chunk + cut]).is_err());
+            bytes[4096 * chunk + at] = byte;
+            let mut counts = Counts::default();
+            prop_assert!(counts.add(&bytes).is_err() || counts.totals(Span::Roi).len() <= 4);
+        }
+    }
+}
