@@ -17,6 +17,7 @@ use super::symbols::Symbols;
 use super::{names, parallel};
 use crate::format::elf::{Contents, ElfImage, MarkedCode, MarkedFunction};
 use crate::format::ids::{FunctionId, RegionId};
+use crate::format::work_items;
 
 /// How many candidates an ambiguous name lists.
 const MAX_LISTED: usize = 20;
@@ -108,6 +109,19 @@ impl<'a> Binary<'a> {
         let function = *self.positions.get(&id.function)?;
         let region = self.functions[function].region_index(id.block.try_into().ok()?)?;
         Some(Position { function, region })
+    }
+
+    /// gem5's work id for each region that has one.
+    pub fn work_ids(&self) -> Result<FxHashMap<RegionId, u32>> {
+        let mut ids = FxHashMap::default();
+        for image in &self.images {
+            for section in image.sections_named(work_items::SECTION) {
+                let items = image.content(&section).and_then(|it| work_items::read(&it));
+                let items = items.with_context(|| self.path.display().to_string())?;
+                ids.extend(items.into_iter().map(|it| (it.region, it.work_id)));
+            }
+        }
+        Ok(ids)
     }
 
     /// The index of the function whose code starts at `address` of this image.

@@ -1,13 +1,19 @@
 //! Telling pimcc's instructions from the program's.
 
 use iced_x86::{Mnemonic, OpKind, Register};
+use rustc_hash::FxHashSet;
 
 use super::function::BinaryFunction;
 use super::instruction::{MachineInstruction, Notes, Role};
 use super::symbols::Symbols;
 use crate::format::block_map::RegionRecord;
 use crate::format::elf::Mark;
+use crate::format::operations::sniper::{
+    self, MARKER, OFFLOAD_START, REGION_START, ROI_END, ROI_START,
+};
 
+const REGION_END: u64 = REGION_START + 1;
+const OFFLOAD_END: u64 = OFFLOAD_START + 1;
 const RUNTIME_PREFIX: &[u8] = b"__pimcc";
 
 /// Gives the marker instructions of one body their role.
@@ -30,6 +36,12 @@ pub(super) fn recognise(
             Mark::Open(_) => {}
         }
     }
+    let is_offloaded = ["decisions", "offload"]
+        .iter()
+        .any(|it| function.unit.setting(it).is_some());
+    let regions = (0..function.regions().len()).filter(|_| is_offloaded);
+    let offload_ids = FxHashSet::from_iter(regions.map(|it| function.region_id(it).offload_id()));
+    let is_id = |(_, value)| value == function.id.0 || offload_ids.contains(&value);
     for at in 0..code.len() {
         let decoded = &code[at].decoded;
         match decoded.mnemonic() {
@@ -41,8 +53,8 @@ pub(super) fn recognise(
                 let is_named = target.is_some_and(|it| it.name.mangled.starts_with(RUNTIME_PREFIX));
                 claim_hook_call(code, at, function, is_named);
             }
-            // The back end may move the load of the function's id away from its marker.
-            Mnemonic::Mov if constant(&code[at]).is_some_and(|it| it.1 == function.id.0) => {
+            // The back end may move the load of an id away from its marker.
+            Mnemonic::Mov if constant(&code[at]).is_some_and(is_id) => {
                 code[at].role = Role::Marker;
             }
             _ => {}
@@ -67,7 +79,7 @@ pub(super) fn recognise_hoisted(code: &mut [MachineInstruction], function: &Bina
         if let Some(region) = marker.region
             && loads_rcx[region].is_none()
             && is_magic(marker)
-            && code[..at].last().and_then(constant) == Some((Register::RAX, 1024))
+            && code[..at].last().and_then(constant) == Some((Register::RAX, REGION_START))
         {
             let mut before = code[..at]
                 .iter()
@@ -111,15 +123,22 @@ fn claim_sniper_marker(code: &mut [MachineInstruction], at: usize, function: &Bi
     };
     let is_argument = |register, value| match (command, register) {
         (_, Register::RAX) => value == command,
-        (1024 | 1025, Register::RBX) => value == function.id.0 || value == 1,
-        (1024 | 1025, Register::RCX) => value == 1 || is_region(function, value),
-        (1026 | 1027, Register::RBX) => true,
-        (1026 | 1027, Register::RCX) => value <= 1,
+        (MARKER | REGION_START | REGION_END, Register::RBX) => value == function.id.0 || value == 1,
+        (MARKER, Register::RCX) => sniper::untagged(value).is_some(),
+        (REGION_START | REGION_END, Register::RCX) => value == 1 || is_region(function, value),
+        (OFFLOAD_START | OFFLOAD_END, Register::RBX) => true,
+        (OFFLOAD_START | OFFLOAD_END, Register::RCX) => value <= 1,
         // The classic form loads zeros for the region of interest.
         (_, Register::RBX | Register::RCX) => function.marker() == "pimprof-classic" && value == 0,
         _ => false,
     };
-    if !matches!(command, 1 | 2 | 1024..=1027) {
+    // Programs use Sniper's own marker too, with other values in rcx.
+    let is_tagged = || {
+        let mut loads = (code[..at].iter().rev().take(3)).map_while(constant);
+        loads.any(|(to, value)| to == Register::RCX && sniper::untagged(value).is_some())
+    };
+    let is_stock = command == MARKER && is_tagged();
+    if !is_stock && !matches!(command, ROI_START | ROI_END | REGION_START..=OFFLOAD_END) {
         return;
     }
     let (mut start, mut end) = (first_load(code, at, is_argument), at + 1);
@@ -142,7 +161,7 @@ fn claim_hook_call(
     let start = first_load(code, at, |register, value| match register {
         Register::RDI => value == function.id.0 || value == 1,
         Register::RSI => value == 1 || is_region(function, value),
-        Register::RDX => value <= 1,
+        Register::RDX => true,
         _ => false,
     });
     // In a stripped file, only the id gives the call away.

@@ -12,6 +12,7 @@ use super::progress;
 use super::region_table::Subject;
 use super::table::{Cell, printable};
 use crate::binary::{Binary, BinaryFunction, Code, Contents, MachineInstruction, plain_name};
+use crate::format::ids::RegionId;
 use crate::format::symbol::demangle;
 
 const COLUMNS: [&str; 6] = [
@@ -75,10 +76,16 @@ impl Args {
             },
         );
         drop(spinner);
+        let work_ids = binary.work_ids()?;
+        let work_column = (!work_ids.is_empty()).then_some("work_id");
         let details = DETAILS.into_iter().filter(|_| is_wide);
-        let mut table = out.region_table(COLUMNS.into_iter().chain(details));
+        let mut table = out.region_table(COLUMNS.into_iter().chain(details).chain(work_column));
         for (subject, cells) in rows.into_iter().flatten() {
-            table.push(subject, cells);
+            let id = subject
+                .block_id
+                .map(|block| RegionId::new(subject.function_id, block));
+            let work_id = work_column.map(|_| id.and_then(|it| work_ids.get(&it).copied()).into());
+            table.push(subject, cells.into_iter().chain(work_id));
         }
         table.write(&mut out)?;
         out.finish()?;

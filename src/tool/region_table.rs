@@ -100,8 +100,8 @@ impl<'a> Subject<'a> {
 }
 
 /// A table that puts the ids before each row's own cells, and the source and the name after them.
-/// People get a short `source` and a short name. JSON and CSV get `file`, `line`, the full name,
-/// `written_in` and `also_at`.
+/// People get a short `source` and a short name. JSON and CSV get `also_at`, `written_in`,
+/// `file`, `line` and the full name.
 pub struct RegionTable<'a> {
     table: Table<'a>,
     format: Format,
@@ -112,7 +112,7 @@ impl<'a> RegionTable<'a> {
     pub fn new(format: Format, columns: impl IntoIterator<Item = &'a str>) -> Self {
         let last: &[&str] = match format.is_for_people() {
             true => &["source", "function"],
-            false => &["file", "line", "function", "written_in", "also_at"],
+            false => &["also_at", "written_in", "file", "line", "function"],
         };
         let columns = (["function_id", "block_id"].into_iter())
             .chain(columns)
@@ -145,11 +145,11 @@ impl<'a> RegionTable<'a> {
         } else {
             let twins = subject.twins().into_iter();
             self.table.push(first.chain([
+                Vec::from_iter(twins.map(|it| format!("{}:{}", it.file, it.line))).into(),
+                subject.written_in.map(demangle).into(),
                 source.map(|it| it.file).into(),
                 source.map(|it| it.line).into(),
                 subject.name.into(),
-                subject.written_in.map(demangle).into(),
-                Vec::from_iter(twins.map(|it| format!("{}:{}", it.file, it.line))).into(),
             ]));
         }
     }
