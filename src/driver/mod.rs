@@ -105,6 +105,7 @@ impl Compiler {
             call: &call,
             options: &options,
             registry: &self.registry,
+            scratch: session.scratch(),
         };
         if let Some(step) = HeadStart::attempt(&request, &session) {
             return Ok(run::all(vec![step], &request, &session, false));

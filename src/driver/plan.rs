@@ -1,7 +1,7 @@
 //! What becomes of each of clang's jobs. A plan is plain data, which can be shown or run.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -54,6 +54,7 @@ pub struct Request<'a> {
     pub call: &'a CommandLine,
     pub options: &'a Options,
     pub registry: &'a Registry,
+    pub scratch: &'a Path,
 }
 
 impl Request<'_> {
@@ -111,13 +112,8 @@ impl Request<'_> {
                 built_in.push(luggage.into_pass());
             } else {
                 let source = cc1.input().unwrap_or_default().to_string_lossy();
-                let options =
-                    (luggage.attributes(&source).into_iter()).flat_map(|(name, value)| {
-                        [
-                            "-default-function-attr".into(),
-                            format!("{name}={value}").into(),
-                        ]
-                    });
+                let triple = cc1.value("-triple").unwrap_or_default().to_string_lossy();
+                let options = luggage.front_end_options(&source, &triple, self.scratch)?;
                 job.args.splice(1..1, options);
                 cc1 = Cc1::parse(job).unwrap_or(cc1);
             }

@@ -158,6 +158,12 @@ impl Module {
         unsafe { counted(|len| LLVMGetModuleInlineAsm(self.raw, len)).to_vec() }
     }
 
+    /// Replaces the file-scope assembly.
+    pub(crate) fn set_asm(&self, text: &[u8]) {
+        // SAFETY: the module is live, and the bytes are copied.
+        unsafe { LLVMSetModuleInlineAsm2(self.edit(), text.as_ptr().cast(), text.len()) }
+    }
+
     /// Adds lines to the end of the file-scope assembly.
     pub fn append_asm(&self, text: impl AsRef<[u8]>) {
         let text = text.as_ref();

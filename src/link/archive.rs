@@ -1,10 +1,13 @@
 //! The objects in an input file, be it an archive or not.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use memmap2::Mmap;
+use object::archive::{MAGIC, THIN_MAGIC};
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 
@@ -19,6 +22,10 @@ pub struct Member<'a> {
 }
 
 impl Member<'_> {
+    pub fn is_outside(&self) -> bool {
+        self.outside.is_some()
+    }
+
     pub fn bytes(&self) -> &[u8] {
         self.outside.as_deref().unwrap_or(self.inside)
     }
@@ -53,4 +60,39 @@ pub fn section<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
     let file = object::File::parse(object).ok()?;
     let section = file.section_by_name(name)?;
     (file.kind() == object::ObjectKind::Relocatable).then(|| section.data().ok())?
+}
+
+pub fn is_archive(content: &[u8]) -> bool {
+    content.starts_with(&MAGIC) || content.starts_with(&THIN_MAGIC)
+}
+
+/// Writes an archive of these names and contents. It has no index, so it is for [`as_whole`].
+pub fn write<'a>(
+    path: &Path,
+    members: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+) -> io::Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    file.write_all(&MAGIC)?;
+    for (name, content) in members {
+        // In BSD's form, a name of any length comes just before the content.
+        let (label, size) = (format!("#1/{}", name.len()), name.len() + content.len());
+        writeln!(
+            file,
+            "{label:<16}{0:<12}{0:<6}{0:<6}{1:<8}{size:<10}`",
+            0, 644
+        )?;
+        for part in [name, content, &b"\n"[..size % 2]] {
+            file.write_all(part)?;
+        }
+    }
+    file.flush()
+}
+
+/// The arguments that link every member of `archive`, in order.
+pub fn as_whole(archive: &Path) -> [OsString; 3] {
+    [
+        "--whole-archive".into(),
+        archive.into(),
+        "--no-whole-archive".into(),
+    ]
 }

@@ -9,23 +9,43 @@ use crate::toolchain::response;
 
 /// Options whose value may be the next word, where that matters here. Any other value is taken
 /// for a file, and left alone unless it holds bitcode.
-const TAKE_VALUE: &str = "L dependency-file l library library-path mllvm o output plugin \
-                          plugin-opt soname version-script";
+const TAKE_VALUE: &str = "L dependency-file dynamic-linker h hash-style l library library-path m \
+    mllvm o output plugin plugin-opt rpath rpath-link soname u undefined version-script z";
+
+/// Where Debian's GNU ld looks for libraries on its own, in order.
+pub const GNU_LD_FOLDERS: &[&str] = &[
+    "/usr/local/lib/x86_64-linux-gnu",
+    "/lib/x86_64-linux-gnu",
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/local/lib64",
+    "/lib64",
+    "/usr/lib64",
+    "/usr/local/lib",
+    "/lib",
+    "/usr/lib",
+];
 
 /// An option with its value, or a file, which has no name.
-struct Argument<'a> {
-    name: &'a [u8],
-    value: &'a OsStr,
-    words: Range<usize>,
+pub struct Argument<'a> {
+    pub name: &'a [u8],
+    pub value: &'a OsStr,
+    pub words: Range<usize>,
 }
 
 /// A file that the link reads.
+#[derive(Clone, Default)]
 pub struct Input {
     pub path: PathBuf,
     /// The words that name it.
     pub words: Range<usize>,
     /// Whether `--whole-archive` is in force.
     pub is_whole: bool,
+    pub is_static: bool,
+    pub is_as_needed: bool,
+    /// Whether `-l` found it.
+    pub is_searched: bool,
+    /// Where the `--start-group` around it stands.
+    pub group_start: Option<usize>,
     /// Where the `--start-lib` around it stands.
     pub library_start: Option<usize>,
 }
@@ -45,7 +65,12 @@ impl Line {
         }
     }
 
-    fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
+    /// A line for the same linker.
+    pub fn with_args(&self, args: Vec<OsString>) -> Self {
+        Self { args, ..*self }
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
         let mut next = 0;
         std::iter::from_fn(move || {
             let start = next;
@@ -53,8 +78,8 @@ impl Line {
             next += 1;
             let mut value = OsStr::from_bytes(joined.unwrap_or_default());
             if joined.is_none() && is_listed(TAKE_VALUE, name) {
-                value = self.args.get(next)?;
-                next += 1;
+                value = self.args.get(next).map_or(value, OsString::as_os_str);
+                next = self.args.len().min(next + 1);
             }
             let words = start..next;
             Some(Argument { name, value, words })
@@ -115,6 +140,15 @@ impl Line {
             .flat_map(|argument| &self.args[argument.words])
     }
 
+    /// The line without the options for LTO that only lld knows, and that pimcc hands it.
+    pub fn without_llds_lto_options(&self) -> Self {
+        let is_llds = |name: &[u8]| {
+            name == b"mllvm" || name.starts_with(b"lto-") || name.starts_with(b"thinlto-")
+        };
+        let kept = self.arguments().filter(|argument| !is_llds(argument.name));
+        self.with_args(kept.flat_map(|it| &self.args[it.words]).cloned().collect())
+    }
+
     /// The options that make lld look where the line's own linker does.
     pub fn folders_for_lld(&self) -> impl Iterator<Item = &str> {
         self.unnamed_folders
@@ -124,40 +158,53 @@ impl Line {
 
     /// The files that the line names, with each `-l` looked up.
     pub fn inputs(&self) -> Vec<Input> {
-        let named = self.values("L library-path").map(Path::new);
-        let folders: Vec<_> = named
-            .chain(self.unnamed_folders.iter().map(Path::new))
-            .collect();
-        let (mut is_static, mut is_whole, mut library_start) = (false, false, None);
-        let mut saved = Vec::new();
-        let mut inputs = Vec::new();
+        let folders = self.library_folders();
+        let (mut next, mut saved, mut inputs) = (Input::default(), Vec::new(), Vec::new());
         for Argument { name, value, words } in self.arguments() {
             let mut path = None;
             match name {
                 b"" => path = Some(value.into()),
-                b"l" | b"library" => path = find_library(value, &folders, is_static),
-                b"Bstatic" | b"static" | b"dn" | b"non_shared" => is_static = true,
-                b"Bdynamic" | b"dy" | b"call_shared" => is_static = false,
-                b"whole-archive" => is_whole = true,
-                b"no-whole-archive" => is_whole = false,
-                b"start-lib" => library_start = Some(words.start),
-                b"end-lib" => library_start = None,
-                b"push-state" => saved.push((is_static, is_whole)),
-                b"pop-state" => (is_static, is_whole) = saved.pop().unwrap_or_default(),
+                b"l" | b"library" => path = find_library(value, &folders, next.is_static),
+                b"Bstatic" | b"static" | b"dn" | b"non_shared" => next.is_static = true,
+                b"Bdynamic" | b"dy" | b"call_shared" => next.is_static = false,
+                b"whole-archive" | b"no-whole-archive" => next.is_whole = name[0] != b'n',
+                b"as-needed" | b"no-as-needed" => next.is_as_needed = name[0] != b'n',
+                b"(" | b"start-group" => next.group_start = Some(words.start),
+                b")" | b"end-group" => next.group_start = None,
+                b"start-lib" => next.library_start = Some(words.start),
+                b"end-lib" => next.library_start = None,
+                b"push-state" => saved.push((next.is_static, next.is_whole, next.is_as_needed)),
+                b"pop-state" => {
+                    (next.is_static, next.is_whole, next.is_as_needed) =
+                        saved.pop().unwrap_or_default();
+                }
                 _ => {}
             }
             inputs.extend(path.map(|path| Input {
                 path,
                 words,
-                is_whole,
-                library_start,
+                is_searched: !name.is_empty(),
+                ..next.clone()
             }));
         }
         inputs
     }
+
+    /// The file that `-lNAME` stands for.
+    pub fn find_library(&self, name: &OsStr, is_static: bool) -> Option<PathBuf> {
+        find_library(name, &self.library_folders(), is_static)
+    }
+
+    fn library_folders(&self) -> Vec<&Path> {
+        let named = self.values("L library-path").map(Path::new);
+        named
+            .chain(self.unnamed_folders.iter().map(Path::new))
+            .collect()
+    }
 }
 
-fn is_listed(names: &str, name: &[u8]) -> bool {
+/// Whether `name` is among `names`, which have spaces between them.
+pub fn is_listed(names: &str, name: &[u8]) -> bool {
     names.split(' ').any(|listed| listed.as_bytes() == name)
 }
 

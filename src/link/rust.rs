@@ -4,14 +4,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{env, fs};
 
+use anyhow::{Result, ensure};
 use memchr::memmem;
 
+use super::archive::{Member, members};
 use super::line::Line;
+use crate::format::mapped_file::map;
 use crate::ir::Module;
+use crate::toolchain::report;
 
-pub const NO_BITCODE: &str = "rustc handed over machine code, which cannot be marked: add \
-    -Clinker-plugin-lto to rustflags (`pimtool init cargo` prints a configuration; a RUSTFLAGS \
-    variable replaces the flags in it)";
+const ADD_THE_FLAG: &str = "add -Clinker-plugin-lto to rustflags, or to rustdocflags for a doctest. \
+    `pimtool init cargo` puts it under [build], which cargo ignores if there is a RUSTFLAGS \
+    variable or rustflags under [target]";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Crate {
@@ -24,7 +28,7 @@ pub enum Crate {
 
 /// What is being linked, if rustc asked for the link.
 pub fn kind(line: &Line) -> Option<Crate> {
-    let is_rustcs = |file: &[u8]| file.ends_with(b".rcgu.o") || file.ends_with(b".rlib");
+    let is_rustcs = |file: &[u8]| is_code_unit(file) || file.ends_with(b".rlib");
     if !line.files().any(|file| is_rustcs(file.as_bytes())) {
         return None;
     }
@@ -34,6 +38,39 @@ pub fn kind(line: &Line) -> Option<Crate> {
     } else {
         Crate::Product
     })
+}
+
+fn is_code_unit(name: &[u8]) -> bool {
+    name.ends_with(b".rcgu.o")
+}
+
+/// Fails if rustc has compiled the crate to machine code, whatever else the link holds.
+pub fn check_is_bitcode(line: &Line) -> Result<()> {
+    for path in line.files().map(Path::new) {
+        let is_library = path.extension().is_some_and(|it| it == "rlib");
+        let is_prebuilt = path.ancestors().any(|folder| folder.ends_with("rustlib"));
+        let is_rustcs = is_code_unit(path.as_os_str().as_bytes()) || (is_library && !is_prebuilt);
+        let Some(content) = is_rustcs.then(|| map(path).ok()).flatten() else {
+            continue;
+        };
+        let is_machine_code = |unit: &Member<'_>| {
+            unit.name.is_none_or(is_code_unit) && !Module::is_bitcode(unit.bytes())
+        };
+        if !members(path, &content).iter().any(is_machine_code) {
+            continue;
+        }
+        ensure!(
+            is_library,
+            "rustc handed over machine code, which cannot be marked: {ADD_THE_FLAG}. To leave \
+             the Rust code unmarked, add -Clink-arg=--pim-marker=none"
+        );
+        // This is no error, since rustc makes no bitcode of a `#![no_builtins]` crate.
+        report(format!(
+            "pimcc: warning: {} is machine code, and stays unmarked: {ADD_THE_FLAG}\n",
+            path.display()
+        ));
+    }
+    Ok(())
 }
 
 fn is_build_script(output: &Path) -> bool {

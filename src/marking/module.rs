@@ -46,11 +46,12 @@ impl Marking {
 
 impl ModulePass for Marking {
     fn run<'m>(&mut self, module: &'m Module, cx: &Context<'m>) -> Result<Changed> {
+        let changed = super::carried::remove_guard(module);
         let groups: Vec<_> = (group::all(module, &self.settings)?.into_iter())
             .filter_map(|group| Some((group.settings.kind()?, group)))
             .collect();
         if groups.is_empty() {
-            return Ok(Changed::No);
+            return Ok(changed);
         }
         let triple = module.triple();
         for (_, group) in &groups {

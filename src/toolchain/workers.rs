@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, mpsc};
 use std::thread;
 
 use anyhow::Result;
-use jobserver::Client;
+use jobserver::{Acquired, Client};
 
 /// The threads that this process may use.
 pub struct Workers {
@@ -23,6 +23,18 @@ impl Workers {
         Self {
             jobserver: found.client.ok(),
         }
+    }
+
+    /// How many threads a tool may start now, and the tokens to hold while it runs.
+    pub fn reserve(&self, limit: Option<NonZero<usize>>) -> (usize, Vec<Acquired>) {
+        let wanted = (limit.or(thread::available_parallelism().ok())).map_or(1, NonZero::get);
+        let Some(client) = &self.jobserver else {
+            return (wanted, Vec::new());
+        };
+        let tokens: Vec<_> = (1..wanted)
+            .map_while(|_| client.try_acquire().ok()?)
+            .collect();
+        (tokens.len() + 1, tokens)
     }
 
     /// Runs `work` on the items, which start in order, with at most `limit` at once or else one a

@@ -141,8 +141,31 @@ fn a_missing_flag_is_named() {
         "add -Clinker-plugin-lto",
     );
     sandbox.sh("rustc -Clinker=pimcc -Clink-arg=--pim-marker=none main.rs && ./main");
-    sandbox.sh(
-        "echo 'int f(void) { return 1; }' | pimcc -fPIC -xc -c - -o f.o
-                rustc -Clinker=pimcc -Clink-arg=f.o main.rs",
+    for c_flags in ["", "-flto"] {
+        let build = format!(
+            "echo 'int f(void) {{ return 1; }}' | pimcc {c_flags} -fPIC -xc -c - -o f.o
+             rustc -Clinker=pimcc -Clink-arg=f.o main.rs"
+        );
+        assert_has(&sandbox.fails(&build), "add -Clinker-plugin-lto");
+    }
+    let warning = sandbox.sh(
+        "echo 'pub fn f() {}' >part.rs; rustc --crate-type=rlib part.rs
+         echo 'fn main() { part::f() }' >main.rs
+         rustc -Clinker=pimcc -Clinker-plugin-lto -Wlinker-messages --extern part=libpart.rlib main.rs 2>&1",
     );
+    assert_has(&warning, "libpart.rlib is machine code");
+}
+
+#[test]
+fn the_users_own_build_flags_still_apply() {
+    let printed = Sandbox::new().sh(&script(
+        r#"mkdir -p .cargo p/.cargo p/src && cd p
+        printf '[build]\nrustflags = ["--cfg", "outer"]\n' >../.cargo/config.toml
+        printf '[package]\nname = "p"\nedition = "2021"\n' >Cargo.toml
+        echo 'fn main() { println!("{}", cfg!(all(outer, given))); }' >src/main.rs
+        pimtool init cargo >.cargo/config.toml
+        cargo run --config 'build.rustflags = ["--cfg", "given"]'
+        pimtool blocks target/debug/p | grep -c 'p::main$'"#,
+    ));
+    assert!(printed.starts_with("true\n"), "{printed}");
 }

@@ -7,7 +7,10 @@ const KINDS: [&str; 2] = ["full", "thin"];
 
 /// `small` is inlined only by link-time optimisation, and `large` never.
 fn sandbox() -> Sandbox {
-    let sandbox = crate::passes::opt::sandbox();
+    with_sources(Sandbox::new())
+}
+
+fn with_sources(sandbox: Sandbox) -> Sandbox {
     sandbox.write("small.c", "int small(int x) { return 3 * x; }\n");
     sandbox.write(
         "large.c",
@@ -183,13 +186,14 @@ fn exceptions_stay_balanced() {
 
 #[test]
 fn early_passes_run_in_the_compile_and_late_ones_once_in_the_link() {
-    let sandbox = sandbox();
+    let sandbox = with_sources(crate::passes::opt::sandbox());
     for kind in KINDS {
         let flags = "--pim-load=plugins/libhello_plugin.so --pim-passes=hello,trace";
         let compile = format!("pimcc -O2 -flto={kind} {flags} -c small.c large.c main.c 2>&1");
         assert_eq!(sandbox.sh(&compile), "");
+        assert_has(&sandbox.fails("pimcc *.o"), "add --pim-load=/");
         for link in [
-            "mkdir -p sub; cd sub; pimcc ../*.o -o ../a.out".to_owned(),
+            "mkdir -p sub; cd sub; pimcc ../*.o -o ../a.out --pim-load=../plugins/libhello_plugin.so".to_owned(),
             format!("pimcc {flags} *.o"),
         ] {
             let report = sandbox.sh(&format!("{link} 2>&1"));
@@ -213,6 +217,96 @@ fn the_output_depends_on_neither_jobs_nor_the_cache() {
         link -Wl,--thinlto-cache-dir=kept
         ./a.out || [ $? = 1 ] && ! cmp -s one a.out"#);
     assert_eq!(sandbox.sh("./a.out || echo $?"), "1\n");
+}
+
+#[test]
+fn the_cache_sees_a_change_in_a_file_that_the_settings_name() {
+    let sandbox = sandbox();
+    sandbox.sh("pimcc -O2 -flto=thin main.c small.c large.c");
+    let ids = sandbox.ids("a.out");
+    for (compile, link) in [
+        ("clang", "--pim-regions=chosen"),
+        ("pimcc --pim-regions=chosen", ""),
+    ] {
+        let build = |function: &str| {
+            let id = ids[function];
+            format!(
+                "printf 'Region Hash(hi) Hash(lo)\\nfunction {id:#x} 0\\n' >chosen
+                 {compile} -O2 -flto=thin -c main.c small.c large.c
+                 pimcc -flto=thin -Wl,--thinlto-cache-dir=kept {link} main.o small.o large.o"
+            )
+        };
+        assert_eq!(marked(&sandbox, &build("large")), "large");
+        assert_eq!(marked(&sandbox, &build("main")), "main");
+    }
+}
+
+#[test]
+fn a_shared_start_of_the_back_end_gives_llcs_code() {
+    sandbox().sh(
+        r#"for flags in -O0 '-O2 -g' '-O3 -march=haswell -fno-pie -no-pie'; do
+          pimcc++ -w $flags -flto=thin -c "$PROGRAMS/balance/exceptions.cc" -xc large.c small.c
+          pimcc++ $flags -flto=thin -flto-jobs=1 exceptions.o large.o small.o -rdynamic -o shared
+          pimcc++ $flags -flto=thin -Wl,-mllvm,-x86-asm-syntax=att exceptions.o large.o small.o -rdynamic
+          cmp shared a.out
+        done"#,
+    );
+}
+
+#[test]
+fn another_linker_fails_with_a_name_that_says_why() {
+    let sandbox = sandbox();
+    sandbox.sh("clang -O2 -c main.c small.c; clang -O2 -S -emit-llvm large.c");
+    for (compile, link) in [
+        ("-flto large.c", ""),
+        ("-flto=thin large.c", "-fuse-ld=lld -Wl,--gc-sections"),
+        ("-flto=thin large.ll", "-fuse-ld=gold -shared"),
+        (
+            "-flto -ffat-lto-objects large.c",
+            "-fuse-ld=lld -ffat-lto-objects",
+        ),
+    ] {
+        let build = format!("pimcc -O2 -c {compile}; clang -flto {link} main.o small.o large.o");
+        assert_has(&sandbox.fails(&build), "must_be_linked_by_pimcc");
+    }
+    // The machine code of a fat object is marked already, and `none` asks for no markers.
+    sandbox.sh("clang main.o small.o large.o; pimtool blocks a.out | grep -w large");
+    sandbox.sh("pimcc -O2 -flto --pim-marker=none -c large.c; clang -flto main.o small.o large.o");
+}
+
+#[test]
+fn bitcode_of_the_first_release_keeps_its_settings() {
+    let sandbox = sandbox();
+    for kind in KINDS {
+        let build = format!(r#"pimcc -O2 -flto main.c small.c "$PROGRAMS/link/released-{kind}.o""#);
+        assert_eq!(marked(&sandbox, &build), "large main");
+        assert_has(&sandbox.sh("pimtool blocks --settings a.out"), "=loop");
+    }
+}
+
+#[test]
+fn a_member_stays_when_its_only_reference_is_optimised_away() {
+    let sandbox = sandbox();
+    sandbox.sh(
+        "echo 'void anchor(void) {}' >>unused.c; pimcc -c unused.c; llvm-ar rcs kept.lib unused.o
+         echo 'void anchor(void); void dead(void) { anchor(); }' >>main.c",
+    );
+    for link in ["-flto", "-flto=thin -fuse-ld=lld"] {
+        let run = |compiler| {
+            sandbox.sh(&format!(
+                "{compiler} -O2 {link} main.c small.c large.c kept.lib; ./a.out"
+            ))
+        };
+        assert_eq!([run("clang"), run("pimcc")], ["linked\n"; 2]);
+    }
+}
+
+#[test]
+fn a_link_needs_no_proc() {
+    let build = "pimcc -O2 -flto=thin -c main.c small.c; pimcc -O2 -flto -c large.c
+        unshare -rm sh -c 'mount -t tmpfs none /proc &&
+          pimcc -flto=thin -Wl,--thinlto-cache-dir=kept main.o small.o large.o'";
+    assert_eq!(marked(&sandbox(), build), "large main");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Finds the bitcode among a link's inputs, and copies each module to a file of its own. The
 //! inputs themselves are only read.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::ops::Range;
@@ -11,12 +11,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::archive::{Member, members, section};
-use super::line::{Input, Line};
 use super::producer;
-use crate::format::block_map;
 use crate::format::mapped_file::map;
 use crate::ir::Module;
+use crate::link::archive::{Member, members, section};
+use crate::link::line::{Input, Line};
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
 use crate::toolchain::{LLVM_MAJOR, Tool};
@@ -30,8 +29,6 @@ const RUST_METADATA: &[u8] = b"lib.rmeta";
 pub struct Bitcode {
     /// A hash of its content, so that nothing depends on temporary names.
     pub name: String,
-    /// The object, or the archive.
-    pub file: PathBuf,
     /// As linkers show it: `FILE` or `FILE(MEMBER)`.
     pub shown: String,
 }
@@ -64,7 +61,7 @@ impl Inputs {
             modules: Vec::new(),
             replacements: Vec::new(),
             copies: HashMap::new(),
-            reads_fat_objects: line.has("plugin fat-lto-objects"),
+            reads_fat_objects: reads_fat_objects(line),
         };
         for input in line.inputs() {
             // The linker has better words for a file that it cannot read.
@@ -76,16 +73,12 @@ impl Inputs {
         Ok(inputs)
     }
 
-    pub fn has_bitcode(&self) -> bool {
-        !self.modules.is_empty()
-    }
-
     fn add(&mut self, input: &Input, content: &[u8], session: &Session) -> Result<()> {
         let first = self.modules.len();
         let mut others = Vec::new();
         let members = members(&input.path, content);
         for member in &members {
-            match self.bitcode_in(member.bytes()) {
+            match bitcode_in(member.bytes(), self.reads_fat_objects) {
                 Some(bitcode) => self.keep(bitcode, &input.path, member.name)?,
                 None if member.name == Some(RUST_METADATA) => {}
                 None => others.push(member),
@@ -105,13 +98,6 @@ impl Inputs {
         Ok(())
     }
 
-    fn bitcode_in<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
-        if Module::is_bitcode(bytes) {
-            return Some(bytes);
-        }
-        section(bytes, self.reads_fat_objects.then_some(FAT_SECTION)?)
-    }
-
     fn keep(&mut self, bitcode: &[u8], file: &Path, member: Option<&[u8]>) -> Result<()> {
         if let Some((major, version)) = producer::version(bitcode) {
             ensure!(
@@ -128,7 +114,6 @@ impl Inputs {
         let member = member.map(|name| format!("({})", String::from_utf8_lossy(name)));
         self.modules.push(Bitcode {
             name,
-            file: file.to_owned(),
             shown: format!("{}{}", file.display(), member.unwrap_or_default()),
         });
         Ok(())
@@ -173,7 +158,7 @@ impl Inputs {
         let first = self.replacements.first();
         let at = first.map_or(0, |it| it.library_start.unwrap_or(it.words.start));
         args.splice(at..at, objects.map(Into::into));
-        Line { args, ..*line }
+        line.with_args(args)
     }
 
     fn rewrite(
@@ -192,18 +177,23 @@ impl Inputs {
         args.extend_from_slice(&line.args[next..]);
         args
     }
-
-    /// The inputs that hold bitcode, each once.
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let mut seen = HashSet::new();
-        (self.modules.iter().map(|module| &*module.file)).filter(move |file| seen.insert(*file))
-    }
 }
 
-/// Whether any input has been marked already.
-pub fn holds_marked_code(line: &Line) -> bool {
-    let is_marked = |member: &Member<'_>| section(member.bytes(), block_map::SECTION).is_some();
+pub fn holds_bitcode(line: &Line) -> bool {
+    let reads_fat_objects = reads_fat_objects(line);
+    let is_bitcode = |member: &Member<'_>| bitcode_in(member.bytes(), reads_fat_objects).is_some();
     line.inputs().iter().any(|Input { path, .. }| {
-        map(path).is_ok_and(|content| members(path, &content).iter().any(is_marked))
+        map(path).is_ok_and(|content| members(path, &content).iter().any(is_bitcode))
     })
+}
+
+fn reads_fat_objects(line: &Line) -> bool {
+    line.has("plugin fat-lto-objects")
+}
+
+fn bitcode_in(object: &[u8], reads_fat_objects: bool) -> Option<&[u8]> {
+    if Module::is_bitcode(object) {
+        return Some(object);
+    }
+    section(object, reads_fat_objects.then_some(FAT_SECTION)?)
 }

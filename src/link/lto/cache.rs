@@ -9,8 +9,10 @@ use std::{env, io};
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::line::Line;
-use super::rust;
+use super::optimiser::STABLE_FOLDER;
+use super::options;
+use crate::link::line::Line;
+use crate::link::rust;
 use crate::toolchain::{Llvm, Tool};
 
 const FOLDER: &str = "pimcc-cache";
@@ -28,15 +30,19 @@ pub struct Entry(PathBuf);
 
 impl Cache {
     /// The cache for `line`, if it has one: where the linker's would be, or in cargo's folder.
-    pub fn open(line: &Line, llvm: &Llvm, options: &str) -> Option<Self> {
+    /// `passes` is all that the link's passes depend on.
+    pub fn open(line: &Line, llvm: &Llvm, passes: &[u8]) -> Option<Self> {
+        // It leads into /proc, which may not be mounted.
+        fs::metadata(STABLE_FOLDER).ok()?;
         let named = line.lto_option("thinlto-cache-dir");
         let parent = (named.or(line.lto_option("cache-dir")).map(Path::new))
             .or_else(|| rust::kind(line).and(rust::cargo_folder(line)))?;
         let folder = parent.join(FOLDER);
         fs::create_dir_all(&folder).ok()?;
         let mut common = Xxh3::new();
-        common.update(options.as_bytes());
-        let tools = [Tool::Clang, Tool::Llc].map(|tool| llvm.bin().join(tool.name()));
+        common.update(passes);
+        common.update(&options::key(line)?);
+        let tools = [Tool::Clang, Tool::Llc, Tool::Lld].map(|tool| llvm.bin().join(tool.name()));
         for program in tools.into_iter().chain([env::current_exe().ok()?]) {
             let file = fs::metadata(&program).ok()?;
             common.update(format!("{program:?} {} {:?}", file.len(), file.modified()).as_bytes());

@@ -1,0 +1,122 @@
+//! The passes that run on each module of a link: the user's, and the markers.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, bail};
+
+use super::options;
+use crate::ir::Module;
+use crate::link::line::Line;
+use crate::link::request::LinkRequest;
+use crate::marking::Marking;
+use crate::marking::carried::{self, Passes};
+use crate::passes::{Changed, ExtensionPoint, Origin, Pipeline, PipelineOptions};
+
+pub struct LinkPasses<'a> {
+    request: &'a LinkRequest,
+    marking: Marking,
+    /// Whether the link itself asks for markers and nothing else.
+    is_only_marking: bool,
+    /// By the names of the user's passes.
+    pipelines: Mutex<HashMap<Vec<String>, Pipeline>>,
+}
+
+impl<'a> LinkPasses<'a> {
+    pub fn new(line: &Line, request: &'a LinkRequest) -> Result<Self> {
+        let is_partial = line.has("r relocatable");
+        let has_unwinder = (line.values("l"))
+            .any(|name| ["gcc_s", "gcc_eh", "unwind"].iter().any(|it| name == *it));
+        let marking = Marking {
+            settings: request.settings.clone(),
+            for_shared_library: is_partial || line.has("shared Bshareable"),
+            is_freestanding: !is_partial && !has_unwinder,
+            splits_functions: options::splits_functions(line),
+            lacks_unwind_tables: false,
+        };
+        let asked = &request.passes;
+        let pipeline = request.pipeline(asked, marking.clone().passes())?;
+        Ok(Self {
+            is_only_marking: is_only_marking(&pipeline)
+                && asked.print_after.is_empty()
+                && !asked.time_passes,
+            request,
+            marking,
+            pipelines: Mutex::default(),
+        })
+    }
+
+    /// All that the link's own passes depend on, besides the module, if that can be told.
+    pub fn key(&self) -> Option<Vec<u8>> {
+        let marking = self.is_only_marking.then_some(&self.marking)?;
+        let mut key = format!("{marking:?} {:?}", marking.settings.flags()).into_bytes();
+        for file in marking.settings.files() {
+            let content = fs::read(file).ok()?;
+            key.extend(content.len().to_le_bytes());
+            key.extend(content);
+        }
+        Some(key)
+    }
+
+    /// Runs the passes that the module's files and the link ask for. Tells whether they changed
+    /// it, and whether they were pimcc's own.
+    pub fn run(&self, module: &mut Module) -> Result<(Changed, bool)> {
+        let carried = carried::passes(module)?;
+        // Early passes have run on code that pimcc compiled. For other code it is now or never.
+        let needs_early_passes = carried.is_none();
+        let pipeline = self.pipeline(carried.unwrap_or_default())?;
+        let mut changed = Changed::No;
+        if needs_early_passes {
+            changed = pipeline.run(ExtensionPoint::Early, module)?;
+        }
+        changed = changed.max(pipeline.run(ExtensionPoint::Late, module)?);
+        Ok((changed, is_only_marking(&pipeline)))
+    }
+
+    fn pipeline(&self, mut passes: Passes) -> Result<Pipeline> {
+        let asked = &self.request.passes;
+        // Loading a plugin runs its code, and an input file may come from anyone.
+        let is_given = |plugin: &Path| {
+            asked
+                .plugins
+                .iter()
+                .any(|given| is_same_plugin(given, plugin))
+        };
+        if let Some(plugin) = passes.plugins.iter().find(|plugin| !is_given(plugin)) {
+            bail!(
+                "it was compiled with a plugin, and a link loads only the plugins on its own line: \
+                 add --pim-load={} to the link, if you trust that file",
+                plugin.display()
+            );
+        }
+        passes.add(Passes::of(asked)?);
+        let mut pipelines = (self.pipelines.lock()).unwrap_or_else(PoisonError::into_inner);
+        if let Some(pipeline) = pipelines.get(&passes.names) {
+            return Ok(pipeline.clone());
+        }
+        let options = PipelineOptions {
+            passes: passes.names.clone(),
+            ..asked.clone()
+        };
+        let pipeline = self
+            .request
+            .pipeline(&options, self.marking.clone().passes())?;
+        Ok(pipelines.entry(passes.names).or_insert(pipeline).clone())
+    }
+}
+
+/// A plugin may have moved since the compile, or be named through a symbolic link.
+fn is_same_plugin(given: &Path, recorded: &Path) -> bool {
+    given.file_name() == recorded.file_name()
+        || given
+            .canonicalize()
+            .is_ok_and(|real| recorded.canonicalize().is_ok_and(|it| it == real))
+}
+
+/// A user's pass may print, read files or change between links, so it is never skipped.
+fn is_only_marking(pipeline: &Pipeline) -> bool {
+    let mut passes = pipeline.passes().iter();
+    passes.all(|pass| *pass.origin() == Origin::BuiltIn && pass.runs_always())
+}
