@@ -74,7 +74,7 @@ impl<'a> Binary<'a> {
             .with_context(|| format!("{name}: its symbols are damaged or truncated"))?;
         let ids = code.functions.iter().map(|it| it.id).zip(0..);
         let former_ids = (code.functions.iter().zip(0..))
-            .filter_map(|(it, index)| Some((FunctionId(it.record.former_id?), index)));
+            .filter_map(|(it, index)| Some((FunctionId(it.record.former?.function), index)));
         let paths = Arc::new(paths_in_map(&code.functions));
         Ok(Self {
             path,
@@ -107,7 +107,9 @@ impl<'a> Binary<'a> {
     /// Where the region with these ids is.
     pub fn position(&self, id: RegionId) -> Option<Position> {
         let function = *self.positions.get(&id.function)?;
-        let region = self.functions[function].region_index(id.block.try_into().ok()?)?;
+        let former = self.functions[function].record.former;
+        let number = former.map_or(id.block, |former| former.number_of(id));
+        let region = self.functions[function].region_index(number.try_into().ok()?)?;
         Some(Position { function, region })
     }
 

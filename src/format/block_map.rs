@@ -9,6 +9,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::ids::RegionId;
+
 /// The section that holds the map. The program never loads it.
 pub const SECTION: &str = ".pimcc.map";
 
@@ -38,8 +40,8 @@ pub struct Unit {
 pub struct FunctionRecord {
     /// The value in rbx.
     pub id: u64,
-    /// The id that version 1 of the hash gave it, if that is another. Older files hold that one.
-    pub former_id: Option<u64>,
+    /// The ids that version 1 of the hash gave it, if those are others. Older files hold them.
+    pub former: Option<FormerIds>,
     /// Its symbol, mangled.
     pub symbol: Name,
     /// Where it is defined, if there is debug information.
@@ -49,10 +51,35 @@ pub struct FunctionRecord {
     pub regions: Vec<RegionRecord>,
 }
 
-/// The former name of [`FunctionRecord`].
-pub type Function = FunctionRecord;
-/// The former name of [`RegionRecord`].
-pub type Region = RegionRecord;
+/// The ids that a function's regions had under version 1 of the hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FormerIds {
+    /// The function's id.
+    pub function: u64,
+    /// The number that one block had, and the lower one that it has now.
+    pub moved: Option<(u32, u32)>,
+}
+
+impl FormerIds {
+    /// The former id of the region that now has this number.
+    pub fn region(self, number: u64) -> RegionId {
+        let former = match self.moved {
+            Some((from, to)) if number == u64::from(to) => from.into(),
+            Some((from, to)) if (to.into()..=from.into()).contains(&number) => number - 1,
+            _ => number,
+        };
+        RegionId::new(self.function, former)
+    }
+
+    /// Today's number of the region `id`, whether that is a former id or not.
+    pub fn number_of(self, id: RegionId) -> u64 {
+        match self.moved.filter(|_| id.function.0 == self.function) {
+            Some((from, to)) if id.block == u64::from(from) => to.into(),
+            Some((from, to)) if (to.into()..from.into()).contains(&id.block) => id.block + 1,
+            _ => id.block,
+        }
+    }
+}
 
 /// A line of source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,7 +217,7 @@ pub fn read(mut section: &[u8]) -> Result<Vec<Unit>> {
     Ok(units)
 }
 
-/// Version 1 had the first fields of each type, without `former_id`. postcard writes a struct as
+/// Version 1 had the first fields of each type, without `former`. postcard writes a struct as
 /// it does a tuple.
 fn decode_version_1(body: &[u8]) -> Option<Unit> {
     type Loops = (u32, Option<u32>, Option<u32>);
@@ -214,7 +241,7 @@ fn decode_version_1(body: &[u8]) -> Option<Unit> {
     };
     let function = |(id, symbol, place, regions): Function1| FunctionRecord {
         id,
-        former_id: None,
+        former: None,
         symbol,
         place,
         regions: regions.into_iter().map(region).collect(),
@@ -253,7 +280,7 @@ mod tests {
             names: vec!["f".into(), "a.c".into()],
             functions: vec![FunctionRecord {
                 id: 300,
-                former_id: None,
+                former: None,
                 symbol: 0,
                 place: None,
                 regions: vec![looping],
@@ -273,15 +300,18 @@ mod tests {
     }
 
     const VERSION_2: &[u8] =
-        b"PIMCCMAP\x02\0\0\0\x3d\0\0\0\x01\x10--pim-marker=sde\x02\x01f\x03a.c\
-        \x01\xac\x02\x01\x09\0\0\x01\x02\x01\x01\x07\x01\x01\x02\0\x01\x02\x01\0\x03\x04\x05\
+        b"PIMCCMAP\x02\0\0\0\x3e\0\0\0\x01\x10--pim-marker=sde\x02\x01f\x03a.c\
+        \x01\xac\x02\x01\x09\0\0\0\x01\x02\x01\x01\x07\x01\x01\x02\0\x01\x02\x01\0\x03\x04\x05\
         \x01\x01\x06\0\x01\x03a.c\x01\x02g*";
 
     #[test]
     fn version_2_reads_beside_version_1() {
         let mut unit = sample();
         (unit.source, unit.unmatched) = ("a.c".into(), vec!["g*".into()]);
-        unit.functions[0].former_id = Some(9);
+        unit.functions[0].former = Some(FormerIds {
+            function: 9,
+            moved: None,
+        });
         let header = &mut unit.functions[0].regions[0];
         (header.loop_place, header.lacks_room) = (Some(Place { file: 1, line: 6 }), true);
         assert_eq!(unit.encode().unwrap(), VERSION_2);

@@ -94,6 +94,17 @@ impl<'m> Instruction<'m> {
         // SAFETY: it is null or a location of this module.
         unsafe { self.module.frames(start.unwrap_or_default()) }
     }
+
+    /// Where the source of the loop ends, for a branch that has [a start](Self::loop_locations).
+    pub(crate) fn loop_end(self) -> Option<SourceLocation<'m>> {
+        let operands = self.metadata("llvm.loop")?.operands().into_iter();
+        let mut locations = operands.filter_map(|operand| match operand {
+            Metadata::Node(node) => node.as_location(),
+            _ => None,
+        });
+        // SAFETY: it is a location of this module.
+        unsafe { self.module.frames(locations.nth(1)?).next() }
+    }
 }
 
 impl<'m> Function<'m> {

@@ -120,7 +120,7 @@ struct Index<'a> {
 impl<'a> Index<'a> {
     fn new(functions: &[&'a MarkedFunction<'a>]) -> Self {
         let former =
-            (functions.iter()).filter_map(|&it| Some((FunctionId(it.record.former_id?), it)));
+            (functions.iter()).filter_map(|&it| Some((FunctionId(it.record.former?.function), it)));
         let all = || {
             former
                 .clone()

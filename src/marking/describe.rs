@@ -6,14 +6,13 @@ use std::path::Path;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::group::Group;
-use super::locations::DEBUG_BODY;
 use super::regions::Regions;
-use super::roles;
 use super::survey::{Finding, Findings};
+use super::{debug_body, roles};
 use crate::format::block_map::{self, FunctionRecord, Name, Place, RegionRecord, Unit};
 use crate::format::decisions::{Decision, Decisions, Side};
 use crate::graph::LoopId;
-use crate::ir::{Call, Function, Instruction, Opcode, SourceLocation};
+use crate::ir::{Block, Call, Function, Instruction, Opcode, SourceLocation};
 
 /// The back end copies or fills up to this many bytes in place, and calls the C library for more.
 const MOST_BYTES_IN_PLACE: u64 = 128;
@@ -67,7 +66,7 @@ impl<'m> Describer<'m> {
         let symbol = self.symbol(found.function);
         self.unit.functions.push(FunctionRecord {
             id: found.identity.id.0,
-            former_id: found.identity.former.map(|id| id.0),
+            former: found.identity.former,
             symbol,
             place,
             regions: described,
@@ -133,12 +132,18 @@ impl<'m> Describer<'m> {
             .function()
             .location()
             .map(|it| it.function);
-        // With -g, clang inlines an OpenMP body into a wrapper that has nearly the same name.
-        let is_own = |name: &[u8]| Some(name.strip_suffix(DEBUG_BODY).unwrap_or(name)) == own;
-        let inlined_from = frame
-            .map(|(_, at)| at.function)
-            .filter(|&it| Some(it) != own && !is_own(it));
-        header.loop_place = frame.map(|(place, _)| place);
+        // An OpenMP body counts as the function itself.
+        let inlined_from = (frame.map(|(_, at)| at.function))
+            .filter(|&it| Some(it) != own && !debug_body::is_named(it));
+        header.loop_place = frame.map(|(place, start)| {
+            let end = latches().find_map(|it| it.loop_end());
+            let end = end.filter(|end| end.function == start.function);
+            let line = end.and_then(|end| line_after_pragma(regions, id, end));
+            Place {
+                line: line.unwrap_or(place.line),
+                ..place
+            }
+        });
         header.loop_function = inlined_from.map(|name| self.other_name(name));
         header.lacks_room = !regions.has_room_for_markers(id);
         if !regions.are_blocks() {
@@ -253,6 +258,33 @@ impl<'m> Describer<'m> {
             is_library,
         )
     }
+}
+
+/// clang gives an OpenMP loop the lines of its pragma, so that most of its code lies past their
+/// `end`. In that case, this is the line of the loop itself.
+fn line_after_pragma(regions: &Regions<'_>, id: LoopId, end: SourceLocation<'_>) -> Option<u32> {
+    let lines = |block: &Block<'_>| -> Vec<u32> {
+        let is_beside =
+            |at: &SourceLocation<'_>| at.function == end.function && at.file == end.file;
+        let frames = block
+            .instructions()
+            .filter_map(|it| it.inlined_locations().find(is_beside));
+        frames.map(|at| at.line).filter(|&line| line > 0).collect()
+    };
+    // The header is enough to tell, and looking at whole nests would take quadratic time.
+    let blocks = regions.cfg.blocks();
+    let in_header = lines(&blocks[regions.forest().header(id)]);
+    let later = in_header.iter().filter(|&&line| line > end.line).count();
+    let is_pragma =
+        2 * later > in_header.len() || (later > 0 && debug_body::is_named(end.function));
+    (is_pragma.then(|| {
+        blocks
+            .iter()
+            .flat_map(lines)
+            .filter(|&line| line > end.line)
+            .min()
+    }))
+    .flatten()
 }
 
 /// The function of the C library that the back end turns the intrinsic `call` into.

@@ -11,6 +11,7 @@ use super::x86_64::asm::Asm;
 use super::x86_64::guard::Guard;
 use super::x86_64::{Kind, MarkedFunction, Spot, Writer};
 use super::{tail_calls, unwinding};
+use crate::format::block_map::FormerIds;
 use crate::format::chosen::RegionKind;
 use crate::format::decisions::{Decisions, Side};
 use crate::format::frame_notes::{Note, Open, Protocol, Region};
@@ -33,8 +34,8 @@ pub struct Surroundings {
 pub struct Job<'a, 'm> {
     pub function: Function<'m>,
     pub id: FunctionId,
-    /// The id by which an older decision file may name it.
-    pub former_id: Option<FunctionId>,
+    /// The ids by which an older decision file may name its regions.
+    pub former: Option<FormerIds>,
     pub kind: &'a Kind,
     /// Its regions, if it is selected.
     pub regions: Option<Regions<'m>>,
@@ -207,8 +208,8 @@ impl<'m> Job<'_, 'm> {
             return Some(Side::Pim);
         }
         let decisions = self.decisions?;
-        let former = self.former_id.filter(|_| id.function == self.id);
-        (decisions.side(id)).or_else(|| decisions.side(RegionId::new(former?.0, id.block)))
+        let former = self.former.filter(|_| id.function == self.id);
+        (decisions.side(id)).or_else(|| decisions.side(former?.region(id.block)))
     }
 
     fn subject(&self, surroundings: Surroundings) -> MarkedFunction<'m> {

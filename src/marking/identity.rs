@@ -7,13 +7,15 @@
 //! Version 2 of the hash reads [source locations](super::locations) in their plain form. Where
 //! that makes a difference, a function also has its id of version 1, so that old files still fit.
 
+use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::locations;
 use super::settings::Granularity;
+use super::{debug_body, locations};
+use crate::format::block_map::FormerIds;
 use crate::format::ids::FunctionId;
-use crate::ir::{Function, Global, Instruction, Linkage, Type, Value, ValueKind};
+use crate::ir::{Block, Function, Global, Instruction, Linkage, Type, Value, ValueKind};
 
 /// How far to follow constants that refer to other constants, which may form cycles.
 const MAX_DEPTH: u32 = 6;
@@ -22,14 +24,14 @@ const MAX_DEPTH: u32 = 6;
 #[derive(Clone, Copy)]
 pub struct Identity {
     pub id: FunctionId,
-    /// Its id under version 1 of the hash, if that is another.
-    pub former: Option<FunctionId>,
+    /// Its ids under version 1 of the hash, if those are others.
+    pub former: Option<FormerIds>,
 }
 
 impl Identity {
     /// Every id by which a file may name the function.
     pub fn all(self) -> impl Iterator<Item = FunctionId> {
-        std::iter::once(self.id).chain(self.former)
+        std::iter::once(self.id).chain(self.former.map(|it| FunctionId(it.function)))
     }
 }
 
@@ -42,24 +44,36 @@ pub struct Identities<'m> {
 
 impl<'m> Identities<'m> {
     /// The ids of `function`, which was compiled from the file `source`, at this granularity and
-    /// loop depth.
+    /// loop depth. This may move one block, to the place that it has without `-g`.
     pub fn assign(
         &mut self,
         function: Function<'m>,
         source: &str,
         shape: (Granularity, u32),
-    ) -> Identity {
+    ) -> Result<Identity> {
         if self.current.source.as_deref() != Some(source) {
             self.current.source = Some(source.to_owned());
             self.current.constants.clear();
         }
-        let id = self.current.assign(function, source, shape);
-        let former = std::mem::take(&mut self.current.saw_location)
-            .then(|| self.former.assign(function, source, shape));
-        Identity {
-            id,
-            former: former.filter(|&former| former != id),
+        let as_found: Vec<_> = function.blocks().collect();
+        let last = as_found.len().saturating_sub(1);
+        let place = (debug_body::is_wrapper(function)
+            .then(|| debug_body::place_of_return(&as_found)))
+        .flatten();
+        if let Some(place) = place {
+            as_found[last].move_before(as_found[place])?;
         }
+        let blocks: Vec<_> = function.blocks().collect();
+        let id = self.current.assign(function, &blocks, source, shape);
+        let differs = std::mem::take(&mut self.current.saw_location) || place.is_some();
+        let former = differs.then(|| FormerIds {
+            function: self.former.assign(function, &as_found, source, shape).0,
+            moved: place.map(|place| (last as u32, place as u32)),
+        });
+        Ok(Identity {
+            id,
+            former: former.filter(|former| former.function != id.0),
+        })
     }
 }
 
@@ -98,6 +112,7 @@ impl<'m> Hasher<'m> {
     fn assign(
         &mut self,
         function: Function<'m>,
+        blocks: &[Block<'m>],
         source: &str,
         (granularity, loop_depth): (Granularity, u32),
     ) -> FunctionId {
@@ -119,9 +134,14 @@ impl<'m> Hasher<'m> {
         function
             .parameters()
             .for_each(|parameter| _ = number(parameter));
-        for block in function.blocks() {
+        let is_wrapper = self.source.is_some() && debug_body::is_wrapper(function);
+        for block in blocks {
             number(block.as_value());
             for instruction in block.instructions() {
+                if is_wrapper && debug_body::is_inliners_hint(instruction) {
+                    self.saw_location = true;
+                    continue;
+                }
                 number(instruction.as_value());
                 instructions.push(instruction);
             }
@@ -266,7 +286,7 @@ impl<'m> Hasher<'m> {
         let plain = self
             .source
             .as_ref()
-            .and_then(|_| locations::plain_name(&name));
+            .and_then(|_| debug_body::plain_name(&name));
         self.saw_location |= plain.is_some();
         (plain.unwrap_or(name), is_local)
     }

@@ -1,14 +1,10 @@
-//! Constants and names that tell where code was written. They change with `-g` and with the folder,
+//! Constants that tell where code was written. They change with `-g` and with the folder,
 //! so ids hash a plain form of them: the one that a build without `-g` has, in the file's own folder.
-
-use memchr::memmem;
 
 use crate::ir::{Linkage, Value, ValueKind};
 
 /// What OpenMP's `ident_t` says without debug information.
 const NOWHERE: &[u8] = b";unknown;unknown;0;0;;";
-/// With `-g`, clang puts this after the name of an OpenMP body, and so into the names inside it.
-pub const DEBUG_BODY: &[u8] = b"_debug__";
 
 const SOURCES: [&str; 7] = ["c", "cc", "cp", "cpp", "cxx", "c++", "C"];
 const HEADERS: [&str; 12] = [
@@ -47,17 +43,6 @@ pub fn plain_fields(constant: Value<'_>) -> Option<Vec<Value<'_>>> {
         is_openmp_location(text) && text != NOWHERE && length.as_u64() == Some(text.len() as u64);
     is_located.then(|| *length = constant.module().const_int(32, NOWHERE.len() as u64))?;
     Some(fields)
-}
-
-/// The plain form of a local function's name, if it has another.
-pub fn plain_name(name: &[u8]) -> Option<Vec<u8>> {
-    memmem::find(name, b".omp_outlined_debug__.")?;
-    // The last part keeps its ending: at -O0, that body is a function beside the plain one.
-    let mut parts: Vec<&[u8]> = name.split(|&byte| byte == b'.').collect();
-    for part in parts.iter_mut().rev().skip(1) {
-        *part = part.strip_suffix(DEBUG_BODY).unwrap_or(part);
-    }
-    Some(parts.join(&b'.'))
 }
 
 /// Whether `text` reads `;FILE;FUNCTION;LINE;COLUMN;;`.

@@ -1,6 +1,7 @@
 //! The passes that put markers into a module. They use the public pass API alone.
 
 pub mod carried;
+mod debug_body;
 mod describe;
 mod flags;
 mod for_passes;

@@ -82,7 +82,7 @@ impl ModulePass for Marking {
             jobs.extend(findings.functions.into_iter().map(|found| Job {
                 function: found.function,
                 id: found.identity.id,
-                former_id: found.identity.former,
+                former: found.identity.former,
                 kind,
                 regions: found.regions,
                 decisions: group.decisions.as_ref(),

@@ -1,4 +1,4 @@
-//! Finds out which functions are marked, under which ids and with which regions. It edits nothing.
+//! Finds out which functions are marked, under which ids and with which regions. It adds no code.
 
 use std::collections::HashSet;
 
@@ -116,21 +116,21 @@ impl<'m> Surveyor<'m> {
         let is_offloaded = offload_position.is_some();
         let (identity, regions) = match &group.chosen {
             None if is_offloaded => (
-                (self.identities).assign(function, &group.source, (Granularity::Function, 0)),
+                (self.identities).assign(function, &group.source, (Granularity::Function, 0))?,
                 Some(Regions::offloaded(function, cx)),
             ),
             None => {
                 let shape = (settings.granularity, settings.loop_depth());
-                let regions = is_selected.then(|| Regions::of(function, settings, cx));
+                let identity = self.identities.assign(function, &group.source, shape)?;
                 (
-                    self.identities.assign(function, &group.source, shape),
-                    regions,
+                    identity,
+                    is_selected.then(|| Regions::of(function, settings, cx)),
                 )
             }
             // The file names a function by the id that it had in the counting build.
             Some(chosen) => {
                 let shape = (Granularity::Block, 0);
-                let counted = self.identities.assign(function, &group.source, shape);
+                let counted = self.identities.assign(function, &group.source, shape)?;
                 let choice = (counted.all().find_map(|id| chosen.of(id))).filter(|_| is_selected);
                 // A function that has changed goes into the map, so that the link can name it.
                 is_listed |= chosen.has_namesake(counted.id);

@@ -124,7 +124,7 @@ impl MarkedFunction<'_> {
     /// The ids by which files may name `region`: its own, and the one that an earlier release gave it.
     pub fn region_ids(&self, region: usize) -> impl Iterator<Item = RegionId> + use<> {
         let id = self.region_id(region);
-        let former = self.record.former_id.map(|it| RegionId::new(it, id.block));
+        let former = self.record.former.map(|it| it.region(id.block));
         [id].into_iter().chain(former)
     }
 
