@@ -4,6 +4,7 @@
 pub mod binary;
 pub mod codegen;
 pub mod driver;
+pub mod estimate;
 pub mod format;
 pub mod graph;
 pub mod ir;

@@ -172,6 +172,13 @@ impl Estimate {
     }
 }
 
+/// The region that `text` names as `FUNCTION:BLOCK`, with 16 hex digits and a decimal number.
+pub fn parse_region_id(text: &str) -> Option<RegionId> {
+    let (function, block) = text.split_once(':').filter(|it| it.0.len() == 16)?;
+    let function = u64::from_str_radix(function, 16).ok()?;
+    Some(RegionId::new(function, block.parse().ok()?))
+}
+
 mod id_as_text {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
@@ -183,11 +190,7 @@ mod id_as_text {
     }
 
     pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<RegionId, D::Error> {
-        let text = String::deserialize(from)?;
-        let id = text.split_once(':').and_then(|(function, block)| {
-            let function = u64::from_str_radix(function, 16).ok()?;
-            Some(RegionId::new(function, block.parse().ok()?))
-        });
+        let id = super::parse_region_id(&String::deserialize(from)?);
         id.ok_or_else(|| D::Error::custom("an id is not FUNCTION:BLOCK"))
     }
 }

@@ -1,5 +1,6 @@
 //! The files and ids that pimcc shares with simulators and users: each writer beside its reader.
 
+pub mod address_trace;
 pub mod block_map;
 pub mod chosen;
 pub mod counts;
@@ -9,7 +10,10 @@ pub mod estimate;
 pub mod frame_notes;
 mod id_table;
 pub mod ids;
+pub mod machine;
 pub(crate) mod mapped_file;
+pub mod memory_stream;
+pub mod memory_tag;
 pub mod operations;
 pub mod read_files;
 pub mod sniper_reuse;

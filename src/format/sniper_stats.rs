@@ -57,7 +57,8 @@ impl Origin {
         }
     }
 
-    pub(super) fn of(text: &str) -> Self {
+    /// What a file with this text says of itself.
+    pub fn of(text: &str) -> Self {
         let mut titles = text.split(['\n', '\r']).take(20).map(|line| {
             let words: Vec<_> = words(line).collect();
             words.join(" ").to_lowercase()

@@ -69,6 +69,9 @@ impl<'m> Job<'_, 'm> {
         if is_unwound {
             unwinding::separate_resumes(function)?;
         }
+        if self.kind.protocol == Protocol::Memory {
+            super::memory::record(function, runtime)?;
+        }
 
         let mut prelude = None;
         if surroundings.has_notes {

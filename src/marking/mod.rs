@@ -9,6 +9,7 @@ mod function;
 mod group;
 mod identity;
 mod locations;
+mod memory;
 mod module;
 mod offload;
 mod patterns;

@@ -111,6 +111,10 @@ impl ModulePass for Marking {
                 .with_context(|| format!("cannot mark {}", job.function.display_name()))?;
             roles::set_marked(job.function)?;
         }
+        let recorded = groups.iter().filter(|it| it.0.protocol == Protocol::Memory);
+        for &function in recorded.flat_map(|(_, group)| &group.functions) {
+            super::memory::record_unmarked(function, &mut runtime)?;
+        }
         module.append_asm(runtime.into_text());
         Ok(Changed::Yes)
     }

@@ -33,6 +33,8 @@ pub enum Marker {
     Call,
     /// Counters, written to a file when the program exits
     Count,
+    /// Every memory access, for `pimtool estimate` and `pimtool addresses`
+    Memory,
     /// No markers
     None,
 }

@@ -47,7 +47,6 @@ pub enum Piece {
     Hooks,
     Counters,
     Resolvers,
-    #[allow(dead_code)]
     Memory,
 }
 

@@ -1,5 +1,6 @@
 //! The `pimtool` command line: one file a command.
 
+mod addresses;
 mod asm;
 mod blocks;
 mod cfg;
@@ -8,8 +9,10 @@ mod destination;
 mod diff;
 mod doctor;
 mod escape;
+mod estimate;
 mod init;
 mod installation;
+mod machine;
 mod manuals;
 mod opt;
 pub mod output_file;
@@ -34,6 +37,12 @@ use crate::driver::options::Options;
 #[derive(Parser)]
 #[command(name = "pimtool", version)]
 enum Command {
+    /// Say which loops belong on PIM, from one native run for each machine
+    Estimate(estimate::Args),
+    /// Print a built-in machine of `estimate`, to be edited
+    Machine(machine::Args),
+    /// Write an address trace for Ramulator or DRAMsim3
+    Addresses(addresses::Args),
     /// List the marked regions of a binary
     Blocks(blocks::Args),
     /// Show the instructions of each region
@@ -65,6 +74,9 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Estimate(args) => args.run(),
+            Self::Machine(args) => args.run(),
+            Self::Addresses(args) => args.run(),
             Self::Blocks(args) => args.run(),
             Self::Asm(args) => args.run(),
             Self::Cfg(args) => args.run(),

@@ -21,6 +21,6 @@ mod thread;
 
 pub use check::{Log, Report, Run};
 pub use marker::{Event, Simulator};
-pub use ranks::own_rank;
+pub use ranks::{own_rank, rank_of};
 pub use rules::{Fault, Finding};
 pub use supervisor::{Options, run};

@@ -36,3 +36,8 @@ impl Membership {
 pub fn own_rank() -> Option<u32> {
     Membership::of(Tid(std::process::id().cast_signed())).rank
 }
+
+/// The rank of process `pid`, if an MPI launcher started it.
+pub fn rank_of(pid: u32) -> Option<u32> {
+    Membership::of(Tid(pid.cast_signed())).rank
+}

@@ -7,6 +7,7 @@ mod gem5;
 pub mod guard;
 mod hooks;
 mod kind;
+pub mod memory;
 mod sniper;
 mod sniper_writers;
 mod stack;
@@ -42,6 +43,7 @@ impl Settings {
             Marker::Sde => Kind::roi_alone(SDE),
             Marker::Call => hooks::KIND,
             Marker::Count => count::KIND,
+            Marker::Memory => memory::KIND,
             Marker::None => return None,
         })
     }

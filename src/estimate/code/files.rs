@@ -1,0 +1,129 @@
+//! The executables and shared libraries that a run has loaded, and the replicas in them.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+use object::{Object, ObjectSection, ObjectSegment};
+use rustc_hash::FxHashMap;
+
+use super::replica::{self, Routes};
+use crate::format::elf::Contents;
+
+/// Where a file is in one process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loaded {
+    pub file: usize,
+    pub addresses: Range<u64>,
+    /// What the loader added to the file's addresses.
+    pub bias: u64,
+}
+
+struct MarkedFile {
+    contents: Contents,
+    /// The first address of each loaded part, and its bytes in the file.
+    parts: Vec<(u64, Range<u64>)>,
+    /// The length of each function, by its address.
+    functions: BTreeMap<u64, u64>,
+    replicas: FxHashMap<u64, FxHashMap<u32, Rc<Routes>>>,
+}
+
+#[derive(Default)]
+pub struct Files(Vec<MarkedFile>);
+
+impl Files {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|file| file.contents.path())
+    }
+
+    /// Finds the file that process `pid` has at `address`, unless the process is gone.
+    pub fn locate(&mut self, pid: u32, address: u64) -> Result<Option<Loaded>> {
+        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        let mut lines = maps.split(|&byte| byte == b'\n');
+        let Some((path, offset)) = lines.find_map(|line| mapped_at(line, address)) else {
+            return Ok(None);
+        };
+        let known = self.paths().position(|known| known == path);
+        let index = known.unwrap_or(self.0.len());
+        if known.is_none() {
+            let file = MarkedFile::open(&path);
+            (self.0)
+                .push(file.with_context(|| format!("cannot read the code of {}", path.display()))?);
+        }
+        let parts = &self.0[index].parts;
+        let (start, bytes) = (parts.iter().find(|(_, bytes)| bytes.contains(&offset)))
+            .with_context(|| format!("{} has changed while it ran", path.display()))?;
+        let bias = address.wrapping_sub(start + (offset - bytes.start));
+        let first = parts.iter().map(|(start, _)| *start).min().unwrap_or(0);
+        let ends = parts
+            .iter()
+            .map(|(start, bytes)| start + (bytes.end - bytes.start));
+        Ok(Some(Loaded {
+            file: index,
+            addresses: first.wrapping_add(bias)..ends.max().unwrap_or(0).wrapping_add(bias),
+            bias,
+        }))
+    }
+
+    /// The segment that a step's `address` in `file` stands for, and whether its condition held.
+    pub fn segment(&mut self, file: usize, address: u64) -> Option<(Rc<Routes>, bool)> {
+        let file = &mut self.0[file];
+        let (&start, &length) = file.functions.range(..=address).next_back()?;
+        let replica = file.replicas.entry(start).or_insert_with(|| {
+            let part = file.parts.iter().rev().find(|(first, _)| *first <= start);
+            let offset = part.map_or(0, |(first, bytes)| bytes.start + (start - first)) as usize;
+            let code = file.contents.bytes().get(offset..offset + length as usize);
+            let segments = replica::segments(code.unwrap_or_default(), start).into_iter();
+            segments.map(|(number, it)| (number, Rc::new(it))).collect()
+        });
+        let step = u32::try_from(address - start).ok()?;
+        Some((replica.get(&(step / 2))?.clone(), step % 2 == 1))
+    }
+}
+
+/// The file and the offset in it, if this line of `/proc/PID/maps` covers `address`.
+fn mapped_at(line: &[u8], address: u64) -> Option<(PathBuf, u64)> {
+    let hex = |digits: &[u8]| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    let fields: Vec<_> = line.splitn(6, |&byte| byte == b' ').collect();
+    let [range, _, offset, _, _, path] = fields[..] else {
+        return None;
+    };
+    let mut bounds = range.split(|&byte| byte == b'-').map(hex);
+    let range = bounds.next()??..bounds.next()??;
+    let path = OsStr::from_bytes(path.trim_ascii_start());
+    (range.contains(&address)).then(|| Some((path.into(), hex(offset)? + address - range.start)))?
+}
+
+impl MarkedFile {
+    fn open(path: &Path) -> Result<Self> {
+        let contents = Contents::open(path)?;
+        let file = object::File::parse(contents.bytes())?;
+        let parts = file.segments().map(|part| {
+            let (offset, size) = part.file_range();
+            (part.address(), offset..offset + size)
+        });
+        let parts = parts.collect();
+        let section = (file.section_by_name(".eh_frame")).context("it has no unwind tables")?;
+        let tables = EhFrame::new(section.data()?, LittleEndian);
+        let bases = BaseAddresses::default().set_eh_frame(section.address());
+        let (mut functions, mut entries) = (BTreeMap::new(), tables.entries(&bases));
+        while let Some(entry) = entries.next()? {
+            if let CieOrFde::Fde(entry) = entry {
+                let entry = entry.parse(EhFrame::cie_from_offset)?;
+                functions.insert(entry.initial_address(), entry.len());
+            }
+        }
+        Ok(Self {
+            contents,
+            parts,
+            functions,
+            replicas: FxHashMap::default(),
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! What each core has done in each region, and the time that this took.
+
+use super::caches::Traffic;
+use super::code::Work;
+use super::timing::{Backlog, Latencies, Pipeline, Rates};
+use crate::format::machine::{MAX_LEVELS, Machine};
+
+/// What one core has done in one region. Times are in cycles.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub instructions: u64,
+    pub arithmetic: u64,
+    pub loads: u64,
+    pub stores: u64,
+    pub bytes: u64,
+    pub busy: f64,
+    pub cache_stalls: f64,
+    pub dram_stalls: f64,
+    /// Waits for DRAM's bandwidth.
+    pub queueing: f64,
+    pub traffic: Traffic,
+}
+
+impl Tally {
+    pub fn cycles(&self) -> f64 {
+        self.busy + self.cache_stalls + self.dram_stalls + self.queueing
+    }
+}
+
+/// What the running thread has done since it was last entered in the ledger.
+#[derive(Clone, Copy, Default)]
+pub struct Stretch {
+    pub work: Work,
+    /// Whether any of the fields below is in use.
+    pub has_missed: bool,
+    pub traffic: Traffic,
+    /// Loads by the level that had their line.
+    pub loads_served: [u32; MAX_LEVELS + 1],
+    /// The same for `memcpy` and its like, which the pipeline does not see.
+    pub ranges_served: [u64; MAX_LEVELS + 1],
+    /// The cycles that their instructions take.
+    pub range_cycles: f64,
+}
+
+pub struct CoreLedger {
+    pub pipeline: Pipeline,
+    /// By region.
+    pub tallies: Vec<Tally>,
+    /// By nesting: how often its inner region has started, and how often ended.
+    pub switches: Vec<[u64; 2]>,
+    backlog: Backlog,
+}
+
+pub struct Ledger {
+    pub cores: Vec<CoreLedger>,
+    /// By region.
+    pub rates: Vec<Rates>,
+    pub latencies: Latencies,
+    /// The cycles for which one line keeps all controllers busy.
+    line_cycles: f64,
+    /// How many of a copy's misses are under way at once.
+    range_overlap: f64,
+    /// The instructions of all cores, within the region of interest or not.
+    pub instructions: u64,
+}
+
+/// About as many micro-operations as `memcpy` takes for a line.
+const COPY_MICRO_OPS: u32 = 12;
+
+impl Ledger {
+    pub fn new(machine: &Machine) -> Self {
+        let (latencies, core) = (Latencies::new(machine), machine.core);
+        Self {
+            cores: Vec::new(),
+            rates: Vec::new(),
+            latencies,
+            line_cycles: latencies.transfer / f64::from(machine.dram.controllers),
+            range_overlap: f64::from(
+                (core.window / COPY_MICRO_OPS).clamp(1, core.outstanding_misses),
+            ),
+            instructions: 0,
+        }
+    }
+
+    pub fn add_core(&mut self, machine: &Machine) {
+        self.cores.push(CoreLedger {
+            pipeline: Pipeline::new(machine),
+            tallies: vec![Tally::default(); self.rates.len()],
+            switches: Vec::new(),
+            backlog: Backlog::default(),
+        });
+    }
+
+    pub fn add_region(&mut self) {
+        self.rates.push(Rates::default());
+        for core in &mut self.cores {
+            core.tallies.push(Tally::default());
+        }
+    }
+
+    pub fn forget_counts(&mut self) {
+        for core in &mut self.cores {
+            core.tallies.fill(Tally::default());
+            core.switches.clear();
+            core.backlog = Backlog::default();
+        }
+    }
+
+    #[inline(always)]
+    pub fn count_switch(&mut self, core: usize, nesting: u32, ends: bool) {
+        let switches = &mut self.cores[core].switches;
+        if nesting as usize >= switches.len() {
+            switches.resize(nesting as usize + 1, [0; 2]);
+        }
+        switches[nesting as usize][usize::from(ends)] += 1;
+    }
+
+    /// Enters `stretch`, and empties it. `was_sampled` says that the pipeline has seen it.
+    #[inline(always)]
+    pub fn enter(&mut self, core: usize, region: u32, stretch: &mut Stretch, was_sampled: bool) {
+        let work = std::mem::take(&mut stretch.work);
+        let ledger = &mut self.cores[core];
+        let tally = &mut ledger.tallies[region as usize];
+        self.instructions += work.instructions();
+        tally.instructions += work.instructions();
+        tally.arithmetic += work.arithmetic();
+        tally.loads += work.loads();
+        tally.stores += work.stores();
+        tally.bytes += work.bytes();
+        if was_sampled || stretch.has_missed || !ledger.backlog.is_empty() {
+            self.enter_time(core, region, work, stretch, was_sampled);
+        } else {
+            tally.busy += self.rates[region as usize]
+                .apply(work.instructions(), 0.0)
+                .busy;
+        }
+    }
+
+    #[inline(never)]
+    fn enter_time(
+        &mut self,
+        core: usize,
+        region: u32,
+        work: Work,
+        stretch: &mut Stretch,
+        was_sampled: bool,
+    ) {
+        let stretch = std::mem::take(stretch);
+        let (ledger, memory) = (&mut self.cores[core], self.latencies.memory);
+        let slow = |level: usize| f64::from(self.latencies.if_slow(level));
+        let loading = |level: usize| f64::from(stretch.loads_served[level]) * slow(level);
+        let copying =
+            |level: usize| stretch.ranges_served[level] as f64 * slow(level) / self.range_overlap;
+        let latency: f64 = (1..=memory).map(loading).sum();
+        let rates = &mut self.rates[region as usize];
+        let spent = if was_sampled {
+            let spent = ledger.pipeline.take_spent();
+            rates.learn(work.instructions(), latency, spent);
+            spent
+        } else {
+            rates.apply(work.instructions(), latency)
+        };
+
+        let tally = &mut ledger.tallies[region as usize];
+        let before = tally.cycles();
+        let for_dram = spent.stalled * loading(memory) / latency.max(1.0);
+        tally.busy += spent.busy + stretch.range_cycles;
+        tally.cache_stalls += spent.stalled - for_dram + (1..memory).map(copying).sum::<f64>();
+        tally.dram_stalls += for_dram + copying(memory);
+        let Traffic {
+            served,
+            dram_reads,
+            dram_writes,
+        } = stretch.traffic;
+        for (total, count) in tally.traffic.served.iter_mut().zip(served) {
+            *total += count;
+        }
+        tally.traffic.dram_reads += dram_reads;
+        tally.traffic.dram_writes += dram_writes;
+
+        let cycles = tally.cycles() - before;
+        let busy = (dram_reads + dram_writes) as f64 * self.line_cycles;
+        let loads_from_dram = stretch.loads_served[memory] > 0 || stretch.ranges_served[memory] > 0;
+        // A library is likely to miss, or to hold a fence.
+        if loads_from_dram || work.calls_out() {
+            tally.queueing += ledger.backlog.wait_for_all(cycles, busy);
+        } else {
+            ledger.backlog.add(cycles, busy);
+        }
+    }
+}

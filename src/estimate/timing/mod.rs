@@ -1,0 +1,10 @@
+//! How long the work takes.
+
+mod pipeline;
+mod predictor;
+mod queues;
+mod rates;
+
+pub use pipeline::{Latencies, Pipeline, Served};
+pub use queues::{Backlog, queueing_cycles};
+pub use rates::Rates;
