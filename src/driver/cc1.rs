@@ -1,14 +1,21 @@
-//! One `clang -cc1` job, and the command lines that split it around pimcc's passes.
+//! One job of `clang -cc1` or `flang -fc1`, and the command lines that split it around pimcc's
+//! passes.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::cc1_table::{self, Role, Shape};
+use super::cc1_table::{self, Effect, Shape};
+use crate::toolchain::Tool;
 use crate::toolchain::process::CommandLine;
 
-/// Like clang's own back end, llc need not verify the IR. It would do so twice with debug information.
-pub const LLC_TRUSTS_INPUT: [&str; 2] = ["-disable-verify", "-disable-auto-upgrade-debug-info"];
+/// flang cannot be told to skip the optimiser, but LLVM can be told to skip each of its passes.
+const SKIP_EACH_PASS: [&str; 4] = [
+    "-mllvm",
+    "-opt-bisect-limit=0",
+    "-mllvm",
+    "-opt-bisect-verbose=false",
+];
 
 /// What a job that generates code writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,17 +52,24 @@ impl Product {
     }
 }
 
-/// An option with its value, or an input file, which has no role.
+/// An option with its value, or an input file, which has no effect.
 #[derive(Clone, Debug)]
 struct Argument {
-    role: Option<Role>,
+    effect: Option<Effect>,
     name: OsString,
     value: OsString,
     words: Vec<OsString>,
 }
 
+impl Argument {
+    fn written(&self) -> String {
+        self.words.join(OsStr::new(" ")).display().to_string()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Cc1 {
+    tool: Tool,
     program: PathBuf,
     arguments: Vec<Argument>,
 }
@@ -64,12 +78,16 @@ impl Cc1 {
     /// Reads `job` if it is a run of the front end.
     pub fn parse(job: &CommandLine) -> Option<Self> {
         let mut rest = job.args.iter();
-        rest.next().filter(|first| *first == "-cc1")?;
+        let (tool, table) = match rest.next()?.to_str()? {
+            "-cc1" => (Tool::Clang, &cc1_table::CLANG),
+            "-fc1" => (Tool::Flang, &cc1_table::FLANG),
+            _ => return None,
+        };
         let mut arguments = Vec::new();
         while let Some(word) = rest.next() {
             let bytes = word.as_bytes();
             let mut words = vec![word.clone()];
-            let option = (bytes.len() > 1 && bytes[0] == b'-').then(|| cc1_table::look_up(bytes));
+            let option = (bytes.len() > 1 && bytes[0] == b'-').then(|| table.look_up(bytes));
             let (name, value) = match option {
                 None => (&[][..], bytes),
                 Some((_, Shape::Joined(at))) => bytes.split_at(at),
@@ -80,16 +98,22 @@ impl Cc1 {
                 }
             };
             arguments.push(Argument {
-                role: option.map(|(role, _)| role),
+                effect: option.map(|(effect, _)| effect),
                 name: OsStr::from_bytes(name).into(),
                 value: OsStr::from_bytes(value).into(),
                 words,
             });
         }
         Some(Self {
+            tool,
             program: job.program.clone(),
             arguments,
         })
+    }
+
+    /// Whether the job is clang's or flang's.
+    pub fn tool(&self) -> Tool {
+        self.tool
     }
 
     /// The value of the last option `name`, which is empty for a flag.
@@ -115,16 +139,22 @@ impl Cc1 {
             .any(|word| word.as_bytes().starts_with(prefix.as_bytes()))
     }
 
-    fn last_with(&self, role: Role) -> Option<&OsStr> {
+    fn last_with(&self, effect: Effect) -> Option<&OsStr> {
         let found = self
             .arguments
             .iter()
-            .rfind(|argument| argument.role == Some(role));
+            .rfind(|argument| argument.effect == Some(effect));
         found.map(|argument| &*argument.name)
     }
 
+    /// The first option with `effect`, as it is written.
+    pub fn first_with(&self, effect: Effect) -> Option<String> {
+        let found = self.arguments.iter().find(|it| it.effect == Some(effect));
+        found.map(Argument::written)
+    }
+
     pub fn action(&self) -> Option<&OsStr> {
-        self.last_with(Role::Action)
+        self.last_with(Effect::Action)
     }
 
     /// What the job writes, unless it generates no code.
@@ -134,11 +164,53 @@ impl Cc1 {
     }
 
     fn input_position(&self) -> Option<usize> {
-        (self.arguments.iter()).rposition(|argument| argument.role.is_none())
+        (self.arguments.iter()).rposition(|argument| argument.effect.is_none())
     }
 
     pub fn input(&self) -> Option<&OsStr> {
         Some(&self.arguments[self.input_position()?].value)
+    }
+
+    pub fn reads_ir(&self) -> bool {
+        self.value("-x").is_some_and(|language| language == "ir")
+    }
+
+    /// The input, and the headers that options put before it.
+    pub fn named_inputs(&self) -> impl Iterator<Item = &OsStr> {
+        let headers =
+            (self.arguments.iter()).filter(|it| it.name == "-include" || it.name == "-imacros");
+        self.input().into_iter().chain(headers.map(|it| &*it.value))
+    }
+
+    /// Makes the job read `copy` in place of the file `name`.
+    pub fn read_from(&mut self, name: &OsStr, copy: &Path) {
+        // clang's preprocessor can keep the name for messages and debug information.
+        if self.tool == Tool::Clang && !self.reads_ir() && !name.as_bytes().contains(&b';') {
+            let value = [name, copy.as_os_str()].join(OsStr::new(";"));
+            self.arguments.insert(
+                0,
+                Argument {
+                    effect: Some(Effect::InIr),
+                    name: "-remap-file".into(),
+                    words: vec!["-remap-file".into(), value.clone()],
+                    value,
+                },
+            );
+            return;
+        }
+        for argument in self.arguments.iter_mut().filter(|it| it.value == name) {
+            argument.words.pop();
+            argument.words.push(copy.into());
+        }
+    }
+
+    /// The features of the processor that the job turns on and off, as IR lists them.
+    pub fn features(&self) -> OsString {
+        let features = self
+            .arguments
+            .iter()
+            .filter(|it| it.effect == Some(Effect::Feature));
+        (features.map(|it| &*it.value).collect::<Vec<_>>()).join(OsStr::new(","))
     }
 
     /// The output, as seen from pimcc's own folder.
@@ -154,9 +226,9 @@ impl Cc1 {
         Some(Path::new(folder.unwrap_or_default()).join(value))
     }
 
-    /// Whether only plain clang can give all that the job asks to be told.
+    /// Whether only a plain run can give all that the job asks to be told.
     pub fn wants_reports(&self) -> bool {
-        self.last_with(Role::Report).is_some()
+        self.last_with(Effect::Report).is_some()
     }
 
     /// llc's flags for this job, or the option that llc cannot be told about.
@@ -168,25 +240,29 @@ impl Cc1 {
             Some(_) => "-O3",
         };
         let mut flags: Vec<OsString> = vec![level.into()];
-        flags.extend(LLC_TRUSTS_INPUT.map(Into::into));
         if !self.has("-mrelocation-model") {
             flags.push("-relocation-model=pic".into());
         }
         let debug_info = self.value("-debug-info-kind=");
-        if level != "-O0" && debug_info.is_some_and(|kind| !kind.as_bytes().starts_with(b"line")) {
+        let describes_variables =
+            debug_info.is_some_and(|kind| !kind.as_bytes().starts_with(b"line"));
+        if level != "-O0" && describes_variables && self.tool == Tool::Clang {
             flags.push("-emit-call-site-info".into());
         }
+        let is_x86_64 =
+            (self.value("-triple")).is_some_and(|it| it.as_bytes().starts_with(b"x86_64-"));
         let input = self.input_position();
         for (position, argument) in self.arguments.iter().enumerate() {
-            match argument.role {
-                Some(Role::Llc(flag)) => {
+            match argument.effect {
+                Some(Effect::Llc(flag)) => {
                     let mut flag = OsString::from(flag);
                     flag.push(&argument.value);
                     flags.push(flag);
                 }
                 None if Some(position) == input => {}
-                Some(Role::ClangOnly) | None => {
-                    return Err(argument.words.join(OsStr::new(" ")).display().to_string());
+                Some(Effect::Feature) if is_x86_64 => {}
+                Some(Effect::Feature | Effect::OwnBackEnd | Effect::OwnBackEndInParts) | None => {
+                    return Err(argument.written());
                 }
                 Some(_) => {}
             }
@@ -194,42 +270,61 @@ impl Cc1 {
         Ok(flags)
     }
 
-    /// The whole job as plain clang runs it, but for the place of its output.
+    /// The whole job as it runs without pimcc, but for the place of its output.
     pub fn redirected(&self, output: &Path) -> CommandLine {
-        self.line(|_| true, None).with(["-o"]).with([output])
+        self.line(|_| true, true).with(["-o"]).with([output])
     }
 
     /// The job, made to write `product` to `output`.
     pub fn producing(&self, product: Product, output: &Path) -> CommandLine {
-        let line = self.line(|role| !matches!(role, Role::Action | Role::Report), None);
+        let line = self.line(
+            |effect| !matches!(effect, Effect::Action | Effect::Report),
+            true,
+        );
         line.with([product.action(), "-o"]).with([output])
+    }
+
+    /// The options that keep the job's optimiser from running.
+    pub fn skipping_optimiser(&self) -> &'static [&'static str] {
+        match self.tool {
+            Tool::Flang => &SKIP_EACH_PASS,
+            _ => &["-disable-llvm-passes"],
+        }
     }
 
     /// The job's optimiser, run on the IR in `input`.
     pub fn optimising(&self, input: &Path, product: Product, output: &Path) -> CommandLine {
-        let keep = |role| !matches!(role, Role::Action | Role::Report | Role::Once);
-        let line = self.line(keep, Some(input));
-        line.with([product.action(), "-o"]).with([output])
+        let keep = |effect| !matches!(effect, Effect::Action | Effect::Report | Effect::Once);
+        let line = self
+            .line(keep, false)
+            .with([product.action(), "-x", "ir", "-o"]);
+        line.with([output, input])
     }
 
-    /// The job's back end, run on the optimised IR in `input`.
-    pub fn generating(&self, input: &Path, product: Product, output: &Path) -> CommandLine {
-        let keep = |role| matches!(role, Role::InIr | Role::Llc(_) | Role::ClangOnly);
-        let line = self.line(keep, Some(input));
-        (line.with(["-disable-llvm-passes", product.action(), "-o"])).with([output])
+    /// The job's back end, which still lacks its output and its input of optimised IR.
+    pub fn generating(&self, product: Product) -> CommandLine {
+        use Effect::{Action, Once, Optimiser, Report};
+        let line = self.line(
+            |effect| !matches!(effect, Action | Report | Once | Optimiser),
+            false,
+        );
+        // flang's way to skip the optimiser would skip most of the back end too.
+        let line = line.with((self.tool == Tool::Clang).then_some("-disable-llvm-passes"));
+        line.with([product.action(), "-x", "ir"])
     }
 
-    /// The options that `keep` accepts, without the output, and the input or its stand-in.
-    fn line(&self, keep: impl Fn(Role) -> bool, ir_input: Option<&Path>) -> CommandLine {
-        let replaced = self.input_position().filter(|_| ir_input.is_some());
+    /// The options that `keep` accepts, without the output.
+    fn line(&self, keep: impl Fn(Effect) -> bool, with_input: bool) -> CommandLine {
+        let omitted = self.input_position().filter(|_| !with_input);
         let kept = (self.arguments.iter().enumerate())
-            .filter(|&(position, argument)| Some(position) != replaced && argument.name != "-o")
-            .filter(|(_, argument)| argument.role.is_none_or(&keep))
+            .filter(|&(position, argument)| Some(position) != omitted && argument.name != "-o")
+            .filter(|(_, argument)| argument.effect.is_none_or(&keep))
             .flat_map(|(_, argument)| &argument.words);
-        let line = CommandLine::new(&self.program, ["-cc1"]).with(kept);
-        match ir_input {
-            Some(input) => line.with(["-x", "ir"]).with([input]),
-            None => line,
-        }
+        let mode = if self.tool == Tool::Flang {
+            "-fc1"
+        } else {
+            "-cc1"
+        };
+        CommandLine::new(&self.program, [mode]).with(kept)
     }
 }

@@ -1,5 +1,5 @@
 //! Tells make and compiler caches about the files that pimcc reads and clang does not: the
-//! decision file and plugins.
+//! decision file, the region file and plugins.
 
 use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
@@ -13,7 +13,7 @@ use super::cc1::Cc1;
 use super::options::Options;
 use super::prescan;
 use crate::toolchain::process::CommandLine;
-use crate::toolchain::response;
+use crate::toolchain::{Tool, response};
 
 /// Whether a call that only preprocesses still has something to be added to it.
 pub fn need_jobs(args: &[OsString], options: &Options) -> bool {
@@ -34,19 +34,28 @@ pub fn add_to_depfile(job: &mut CommandLine, options: &Options) {
     }
 }
 
-/// ccache hashes preprocessed text, and watches the files that its line markers name. So the
-/// output of `-E` ends with markers for each file and for its content.
+/// Compiler caches hash preprocessed text, and ccache watches the files that its line markers name.
+/// So the output of `-E` ends with markers for each file and for its content. Under `-P`, which
+/// sccache uses, the hash of the content is spelled in spaces and tabs, which any reader skips.
 pub fn add_to_preprocessed(job: &Cc1, options: &Options) -> Result<()> {
-    let has_line_markers = job.action().is_some_and(|action| action == "-E") && !job.has("-P");
-    let Some(output) = job.output().filter(|_| has_line_markers) else {
+    let is_preprocessing =
+        job.action().is_some_and(|action| action == "-E") && job.tool() == Tool::Clang;
+    let Some(output) = job.output().filter(|_| is_preprocessing) else {
         return Ok(());
     };
     for file in options.dependencies() {
         let content = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-        let mut markers = b"# 1 ".to_vec();
-        response::push_quoted(&mut markers, file.as_os_str());
-        writeln!(markers, "\n# 1 \"<pimcc {:032x}>\"", xxh3_128(&content))?;
-        append(&output, &markers).with_context(|| format!("cannot write {}", output.display()))?;
+        let hash = xxh3_128(&content);
+        let mut text = Vec::new();
+        if job.has("-P") {
+            text.extend((0..u128::BITS).map(|bit| if hash >> bit & 1 == 0 { b' ' } else { b'\t' }));
+            text.push(b'\n');
+        } else {
+            text.extend(b"# 1 ");
+            response::push_quoted(&mut text, file.as_os_str());
+            writeln!(text, "\n# 1 \"<pimcc {hash:032x}>\"")?;
+        }
+        append(&output, &text).with_context(|| format!("cannot write {}", output.display()))?;
     }
     Ok(())
 }

@@ -8,7 +8,6 @@ use anyhow::Result;
 use super::cc1::Product;
 use super::plan::{Compile, Step, Work};
 use crate::passes::ExtensionPoint;
-use crate::toolchain::Llvm;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
 
@@ -21,8 +20,10 @@ pub fn command(reason: &str, line: &CommandLine) -> Result<()> {
 
 pub fn step(step: &Step, session: &Session) -> Result<()> {
     match &step.work {
-        Work::Unchanged(reason) => command(&format!("clang's own job, as {reason}"), &step.job),
-        Work::Compile(work) => compile(work, &session.llvm),
+        Work::Unchanged(reason) => {
+            command(&format!("the driver's own job, as {reason}"), &step.job)
+        }
+        Work::Compile(work) => compile(work),
         Work::Link(link) => {
             (link.explain(session)?.iter()).try_for_each(|(reason, line)| command(reason, line))
         }
@@ -30,7 +31,7 @@ pub fn step(step: &Step, session: &Session) -> Result<()> {
     }
 }
 
-fn compile(compile: &Compile, llvm: &Llvm) -> Result<()> {
+fn compile(compile: &Compile) -> Result<()> {
     let ir = Path::new("TEMPORARY.bc");
     let passes = |point| {
         let passes = compile.pipeline.passes().iter();
@@ -42,7 +43,7 @@ fn compile(compile: &Compile, llvm: &Llvm) -> Result<()> {
     };
     command(
         "compile to LLVM IR",
-        &compile.front_end(Product::Bitcode, ir),
+        &compile.front_end(&compile.cc1, Product::Bitcode, ir),
     )?;
     if compile.has_early_passes() {
         passes(ExtensionPoint::Early)?;
@@ -54,19 +55,23 @@ fn compile(compile: &Compile, llvm: &Llvm) -> Result<()> {
     if !compile.is_finished_by_link {
         passes(ExtensionPoint::Late)?;
     }
-    if compile.product.is_ir() {
-        return Ok(writeln!(
-            io::stdout(),
-            "# write the IR to {}",
-            compile.output.display()
-        )?);
-    }
-    let reason = match &compile.llc_flags {
-        Ok(_) if compile.may_halve() => {
-            "generate code with llc, in two halves if the module is large".to_owned()
-        }
-        Ok(_) => "generate code with llc".to_owned(),
-        Err(option) => format!("generate code with clang's back end, as only it honours {option}"),
+    let Some((backend, obstacle)) = &compile.backend else {
+        let output = compile.output.display();
+        return Ok(writeln!(io::stdout(), "# write the IR to {output}")?);
     };
-    command(&reason, &compile.back_end(llvm, ir, &compile.output)?)
+    let tool = match obstacle {
+        None => "llc".to_owned(),
+        Some(option) => format!(
+            "{}'s back end, as only it honours {option}",
+            compile.cc1.tool().name()
+        ),
+    };
+    let pieces = match backend.reason_to_stay_whole() {
+        None => "in parts if the module is large and safe to split".to_owned(),
+        Some(reason) => format!("in one piece, as {reason}"),
+    };
+    command(
+        &format!("generate code with {tool}; {pieces}"),
+        &backend.command(ir, &compile.output),
+    )
 }

@@ -5,11 +5,13 @@
 //! logs that job first. Unless the job is the very one that the plan wants, the run is stopped and
 //! the call takes the general way.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{PipeReader, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Output;
+use std::{env, fs};
 
 use memchr::memmem;
 
@@ -19,20 +21,12 @@ use super::{jobs, messages, prescan};
 use crate::marking::Marker;
 use crate::toolchain::Tool;
 use crate::toolchain::process::{Child, CommandLine};
-use crate::toolchain::session::Session;
 
 const EMIT_IR: &str = "-emit-llvm-bc";
 
 /// Options with which the driver itself writes or prints something about the output, or reads
 /// its standard input.
-const UNSUITABLE: [&str; 6] = [
-    "-MJ",
-    "-gen-cdb",
-    "-v",
-    "--verbose",
-    "--output",
-    "-fproc-stat",
-];
+const UNSUITABLE: [&str; 5] = ["-MJ", "-gen-cdb", "-v", "--verbose", "--output"];
 
 /// A front end that is already at work.
 pub struct HeadStart {
@@ -43,25 +37,27 @@ pub struct HeadStart {
 }
 
 impl HeadStart {
-    /// The call's only step, with its front end running.
-    pub fn attempt(request: &Request<'_>, session: &Session) -> Option<Step> {
+    /// The call's only step, and its running front end.
+    pub fn attempt(request: &Request<'_>) -> Option<(Step, Self)> {
+        let Request {
+            call,
+            options,
+            session,
+            ..
+        } = request;
+        let is_suitable = options.settings.marker != Marker::None
+            && !options.explain
+            && session.streams_have_names
+            && env::var_os(jobs::EDITS_VARIABLE).is_none();
         let ir = session.scratch().join("head-start.bc");
-        let (line, output) = redirect(request.call, &ir).filter(|_| {
-            request.options.settings.marker != Marker::None && !request.options.explain
-        })?;
+        let (edits, output) = redirection(&call.args, &ir).filter(|_| is_suitable)?;
         let (stderr, writer) = std::io::pipe().ok()?;
-        let command = jobs::logging(
-            line.expression(session.scratch()).ok()?,
-            Path::new("/dev/stderr"),
-            session.scratch(),
-        );
-        let child = Child::start(&command.stderr_file(writer)).ok()?;
+        let driver = call.expression(session.scratch()).ok()?;
+        let command = jobs::logging(driver, Path::new("/dev/stderr"), session.scratch());
+        let command = command.env(jobs::EDITS_VARIABLE, edits).stderr_file(writer);
+        let child = Child::start(&command).ok()?;
         drop(command);
-        if !line
-            .args
-            .iter()
-            .any(|arg| arg.as_bytes().starts_with(b"-m"))
-        {
+        if prescan::find(&call.args, "-mllvm").is_none() {
             session.prepare(Tool::Llc);
         }
         let mut started = Self {
@@ -72,17 +68,16 @@ impl HeadStart {
         };
 
         let job = restore(started.read_job()?, &started.ir, output)?;
-        let source = prescan::only_source(&request.call.args)?;
-        let mut step = request.plan(job.clone());
-        let Work::Compile(compile) = &mut step.work else {
+        let source = prescan::only_source(&call.args)?;
+        let step = request.plan(job.clone());
+        let Work::Compile(compile) = &step.work else {
             return None;
         };
         let is_plain = compile.product == Product::Object
             && compile.cc1.input() == Some(source.as_os_str())
             && !compile.has_early_passes()
             && !compile.cc1.wants_reports();
-        compile.head_start = Some(started);
-        (is_plain && step.job == job).then_some(step)
+        (is_plain && step.job == job).then_some((step, started))
     }
 
     fn read_job(&mut self) -> Option<CommandLine> {
@@ -108,44 +103,54 @@ impl HeadStart {
         let mut output = self.child.finish().ok()?;
         output.stderr = self.diagnostics;
         match output.status.code()? {
-            0 => std::fs::rename(self.ir, destination).ok().map(|()| output),
+            0 => fs::rename(self.ir, destination).ok().map(|()| output),
             1 => Some(output),
             _ => None,
         }
     }
 }
 
-/// The call with its output sent to `ir`, and the output that it had.
-fn redirect(call: &CommandLine, ir: &Path) -> Option<(CommandLine, PathBuf)> {
-    let args = &call.args;
+/// The edits that send the output of a call to `ir`, and the output that the call had.
+fn redirection(args: &[OsString], ir: &Path) -> Option<(OsString, PathBuf)> {
+    // A run that is stopped must not have used up a pipe.
     let is_unsuitable = |arg: &OsString| {
         let starts = |prefix: &str| arg.as_bytes().starts_with(prefix.as_bytes());
-        arg == "-" || (starts("-o") && arg != "-o") || UNSUITABLE.into_iter().any(starts)
+        arg == "-"
+            || (starts("-o") && arg != "-o")
+            || UNSUITABLE.into_iter().any(starts)
+            || (!starts("-") && fs::metadata(arg).is_ok_and(|it| it.file_type().is_fifo()))
     };
     let source = prescan::only_source(args).filter(|_| !args.iter().any(is_unsuitable))?;
     prescan::find(args, "-c")?;
-
-    let mut rest = args.clone();
     let output = match prescan::position(args, "-o") {
-        Some(option) => std::mem::replace(rest.get_mut(option + 1)?, ir.into()).into(),
-        None => {
-            rest.splice(0..0, ["-o".into(), ir.into()]);
-            PathBuf::from(source.file_name()?).with_extension("o")
-        }
+        Some(option) => PathBuf::from(args.get(option + 1)?),
+        None => PathBuf::from(source.file_name()?).with_extension("o"),
     };
-    let mut line = CommandLine::new(&call.program, ["-Xclang", EMIT_IR]);
-    line = line.with(messages::wants_colour(args).then_some("-fcolor-diagnostics"));
+
+    let mut added = CommandLine::new("", ["-Xclang", EMIT_IR, "-o"]).with([ir]);
+    added = added.with(messages::wants_colour(args).then_some("-fcolor-diagnostics"));
     // The driver would name the depfile and its target after the temporary file.
     if prescan::find(args, "-MD -MMD").is_some() {
         let lacks = |option: &[u8]| !args.iter().any(|arg| arg.as_bytes().starts_with(option));
         if lacks(b"-MT") && lacks(b"-MQ") {
-            line = line.with([OsStr::new("-MQ"), output.as_os_str()]);
+            added = added.with(["-MQ"]).with([&output]);
         }
         if lacks(b"-MF") && output.extension().is_some() {
-            line = line.with(["-MF"]).with([output.with_extension("d")]);
+            added = added.with(["-MF"]).with([output.with_extension("d")]);
         }
     }
-    Some((line.with(rest), output))
+    // `X-o` removes every `-o` with its value, and `^` puts a word first. Spaces separate the edits.
+    let outputs = args.iter().filter(|arg| *arg == "-o").count();
+    let are_exact = outputs == usize::from(prescan::position(args, "-o").is_some())
+        && !added
+            .args
+            .iter()
+            .any(|word| word.is_empty() || word.as_bytes().contains(&b' '));
+    let mut edits = OsString::from("# X-o");
+    for word in added.args.iter().rev() {
+        edits.extend([" ^".as_ref(), word.as_os_str()]);
+    }
+    are_exact.then_some((edits, output))
 }
 
 /// The job that the user's own call stands for, unless the temporary file has left other traces.

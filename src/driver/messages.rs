@@ -10,7 +10,7 @@ use signal_hook::low_level::signal_name;
 
 use super::prescan;
 use crate::toolchain::process::CommandLine;
-use crate::toolchain::report;
+use crate::toolchain::{Tool, report};
 
 /// Printed under `-v` before a job that the driver would run in its own process.
 pub const IN_PROCESS: &str = " (in-process)\n";
@@ -32,9 +32,14 @@ pub fn wants_colour(args: &[OsString]) -> bool {
 }
 
 /// Reports that `job` of `call` ended with `status`, and returns the call's exit status.
-pub fn failed(call: &CommandLine, job: &CommandLine, is_only_job: bool, status: ExitStatus) -> u8 {
+pub fn failed(call: &CommandLine, job: &CommandLine, in_process: bool, status: ExitStatus) -> u8 {
     let error = |message: String| {
-        let driver = call.program.file_name().unwrap_or_default().display();
+        let mut program = call.program.clone();
+        // Unlike clang, flang calls itself by the name of its real file.
+        if program.ends_with(Tool::Flang.name()) {
+            program = program.canonicalize().unwrap_or(program);
+        }
+        let driver = program.file_name().unwrap_or_default().display();
         report(if wants_colour(&call.args) {
             format!("{driver}: \x1b[0;1;31merror: \x1b[0m\x1b[1m{message}\x1b[0m\n")
         } else {
@@ -42,12 +47,11 @@ pub fn failed(call: &CommandLine, job: &CommandLine, is_only_job: bool, status: 
         });
     };
     let tool = tool_name(job);
-    let is_clang = tool.starts_with("clang");
+    let has_said_why = tool.starts_with("clang") || tool.starts_with("flang");
     let hint = "(use -v to see invocation)";
     if let Some(signal) = status.signal() {
         let name = signal_name(signal).unwrap_or("unknown");
         error(format!("{tool} command failed due to signal {name} {hint}"));
-        let in_process = is_clang && is_only_job;
         return if in_process {
             128 + signal as u8
         } else {
@@ -55,7 +59,7 @@ pub fn failed(call: &CommandLine, job: &CommandLine, is_only_job: bool, status: 
         };
     }
     let code = status.code().unwrap_or(1);
-    if !is_clang || code != 1 {
+    if !has_said_why || code != 1 {
         error(format!(
             "{tool} command failed with exit code {code} {hint}"
         ));
@@ -86,6 +90,7 @@ pub fn tool_name(job: &CommandLine) -> &'static str {
         .to_string_lossy();
     match job.args.first().and_then(|first| first.to_str()) {
         Some("-cc1") => "clang frontend",
+        Some("-fc1") => "flang frontend",
         Some("-cc1as") => "clang integrated assembler",
         _ if program == "as" || program.ends_with("-as") || program.ends_with("objcopy") => {
             "assembler"
@@ -94,4 +99,24 @@ pub fn tool_name(job: &CommandLine) -> &'static str {
     }
 }
 
-pub const LINKER: &str = "linker";
+const LINKER: &str = "linker";
+
+/// Whether `job` links code for the host. Tools that pack or link code for a GPU do not.
+pub fn is_link(job: &CommandLine) -> bool {
+    let program = job
+        .program
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
+    let for_devices = [
+        "offload",
+        "fatbinary",
+        "ptxas",
+        "nvlink",
+        "spirv",
+        "llvm-link",
+    ];
+    tool_name(job) == LINKER
+        && !for_devices.iter().any(|part| program.contains(part))
+        && !job.args.iter().any(|arg| arg == "elf64_amdgpu")
+}

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::{ArgAction, Parser};
 
 use super::prescan;
+use crate::codegen::Split;
 use crate::marking::{MarkingFlags, Settings};
 
 /// clang, with simulator markers and Rust passes. Every other argument goes to clang.
@@ -44,6 +45,11 @@ pub struct Options {
     /// Print the time that each pass takes on stderr
     #[arg(long = "pim-time-passes")]
     pub time_passes: bool,
+
+    /// When to generate a module's code in parts, which can use several cores
+    #[arg(long = "pim-split", value_name = "WHEN", require_equals = true)]
+    #[arg(value_enum, default_value_t)]
+    pub split: Split,
 
     /// Print what would run, and why, without running it
     #[arg(long = "pim-explain")]

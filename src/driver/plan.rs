@@ -1,19 +1,28 @@
-//! What becomes of each of clang's jobs. A plan is plain data, which can be shown or run.
+//! What becomes of each of the driver's jobs. A plan is plain data, which can be shown or run.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::cc1::{Cc1, Product};
-use super::head_start::HeadStart;
 use super::options::Options;
-use super::{dependencies, messages};
+use super::{back_end, dependencies, messages};
+use crate::codegen::{Backend, Split};
+use crate::ir::UseListOrder;
 use crate::link::{Link, LinkRequest};
 use crate::marking::carried::{Luggage, Passes};
 use crate::marking::{self, Marker, Marking};
 use crate::passes::{ExtensionPoint, Pass, Pipeline, PipelineOptions, Registry};
+use crate::toolchain::Tool;
 use crate::toolchain::process::CommandLine;
+use crate::toolchain::session::Session;
+
+/// The options of a job that compiles for a GPU or another accelerator.
+const FOR_DEVICE: [&str; 3] = [
+    "-fcuda-is-device",
+    "-fopenmp-is-target-device",
+    "-fsycl-is-device",
+];
 
 /// One of clang's jobs.
 pub struct Step {
@@ -43,10 +52,10 @@ pub struct Compile {
     pub marks: bool,
     /// Whether the output is bitcode for `-flto`, whose late passes and markers come at link time.
     pub is_finished_by_link: bool,
-    /// llc's flags, or the option that sends the job to clang's own back end.
-    pub llc_flags: Result<Vec<OsString>, String>,
-    /// Its front end, if that is running already.
-    pub head_start: Option<HeadStart>,
+    /// Unless the product is IR: the back end, and the option that keeps it from being llc.
+    pub backend: Option<(Backend, Option<String>)>,
+    /// Whether to tell if the module was split.
+    pub tells_parts: bool,
 }
 
 /// What a call asks of pimcc.
@@ -54,7 +63,7 @@ pub struct Request<'a> {
     pub call: &'a CommandLine,
     pub options: &'a Options,
     pub registry: &'a Registry,
-    pub scratch: &'a Path,
+    pub session: &'a Session,
 }
 
 impl Request<'_> {
@@ -64,15 +73,13 @@ impl Request<'_> {
         let output = cc1.as_ref().map_or_else(|| output_of(&job), Cc1::output);
         let work = match cc1 {
             Some(cc1) => self.plan_front_end(cc1, &mut job),
-            None if messages::tool_name(&job) == messages::LINKER => {
-                Ok(Work::Link(Box::new(Link::new(LinkRequest {
-                    job: job.clone(),
-                    call: self.call.clone(),
-                    settings: self.options.settings.clone(),
-                    registry: self.registry.clone(),
-                    passes: self.pipeline_options(),
-                }))))
-            }
+            None if messages::is_link(&job) => Ok(Work::Link(Box::new(Link::new(LinkRequest {
+                job: job.clone(),
+                call: self.call.clone(),
+                settings: self.options.settings.clone(),
+                registry: self.registry.clone(),
+                passes: self.pipeline_options(),
+            })))),
             None => Ok(Work::Unchanged("it works on assembly or machine code")),
         };
         Step {
@@ -86,6 +93,9 @@ impl Request<'_> {
         let Some(product) = cc1.product() else {
             return Ok(Work::Unchanged("it generates no code"));
         };
+        if FOR_DEVICE.iter().any(|option| cc1.has(option)) {
+            return Ok(Work::Unchanged("its code is for an accelerator"));
+        }
         if product.is_ir() && cc1.has("-disable-llvm-passes") {
             return Ok(Work::Unchanged(
                 "its IR is marked once it has been optimised",
@@ -108,12 +118,13 @@ impl Request<'_> {
         // The link must know the settings even if they ask for no markers.
         if cc1.has("-flto") {
             let luggage = Luggage::new(settings, &Passes::of(&self.pipeline_options())?)?;
-            if cc1.value("-x").is_some_and(|language| language == "ir") {
+            if cc1.reads_ir() || cc1.tool() == Tool::Flang {
                 built_in.push(luggage.into_pass());
             } else {
                 let source = cc1.input().unwrap_or_default().to_string_lossy();
                 let triple = cc1.value("-triple").unwrap_or_default().to_string_lossy();
-                let options = luggage.front_end_options(&source, &triple, self.scratch)?;
+                let options =
+                    luggage.front_end_options(&source, &triple, self.session.scratch())?;
                 job.args.splice(1..1, options);
                 cc1 = Cc1::parse(job).unwrap_or(cc1);
             }
@@ -135,17 +146,24 @@ impl Request<'_> {
         if marks && cc1.mentions("-x86-asm-syntax=intel") {
             cc1.remove("-no-integrated-as");
         }
+        // Without markers the object must be the one that clang makes.
+        let split = match self.options.split {
+            Split::Auto if !marks => Split::Never,
+            chosen => chosen,
+        };
+        let backend =
+            (!product.is_ir()).then(|| back_end::choose(&cc1, product, split, &self.session.llvm));
         Ok(Work::Compile(Box::new(Compile {
             output: cc1
                 .output()
                 .context("-cc1 needs an input file under pimcc")?,
-            llc_flags: cc1.llc_flags(),
+            backend: backend.transpose()?,
             cc1,
             product,
             pipeline,
             marks,
             is_finished_by_link,
-            head_start: None,
+            tells_parts: self.options.time_passes,
         })))
     }
 
@@ -175,6 +193,37 @@ impl Request<'_> {
 impl Compile {
     pub fn has_early_passes(&self) -> bool {
         self.pipeline.has_passes(ExtensionPoint::Early)
+    }
+
+    pub fn use_list_order(&self) -> UseListOrder {
+        if self.marks {
+            UseListOrder::Drop
+        } else {
+            UseListOrder::Keep
+        }
+    }
+
+    /// Takes the source of `job` to IR, which is optimised unless early passes come first.
+    pub fn front_end(&self, job: &Cc1, form: Product, ir: &Path) -> CommandLine {
+        let skips = self.has_early_passes().then(|| job.skipping_optimiser());
+        self.keeping_order(job.producing(form, ir))
+            .with(skips.unwrap_or_default())
+    }
+
+    /// Optimises the IR after early passes.
+    pub fn optimiser(&self, input: &Path, form: Product, ir: &Path) -> CommandLine {
+        if self.is_finished_by_link {
+            return self.cc1.optimising(input, self.product, ir);
+        }
+        self.keeping_order(self.cc1.optimising(input, form, ir))
+    }
+
+    fn keeping_order(&self, line: CommandLine) -> CommandLine {
+        match (self.use_list_order(), self.cc1.tool()) {
+            (UseListOrder::Drop, _) => line,
+            (UseListOrder::Keep, Tool::Flang) => line.with(["-mllvm", "-preserve-bc-uselistorder"]),
+            (UseListOrder::Keep, _) => line.with(["-emit-llvm-uselists"]),
+        }
     }
 }
 

@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use crate::toolchain::Tool;
+
 /// Options whose next word may look like an option. So may the word after any `-X...`.
 const TAKE_ANY_WORD: &str = "--for-linker --output --param -MF -MJ -MQ -MT -include -mllvm -o";
 
@@ -14,6 +16,7 @@ const END_BEFORE_CODE: &str = "-### --help --version -E -M -MM -dumpmachine -dum
 
 const LINKER_INPUTS: &str = "o a so rlib lo obj";
 const SOURCES: &str = "c cc cpp cxx c++ C cp cppm i ii ll bc m mm";
+const FORTRAN_SOURCES: &str = "f F for FOR fpp f90 F90 f95 F95 f03 F03 f08 F08";
 
 /// Whether `word` is in `list`, where a name that ends in `=` stands for any value.
 fn is_listed(list: &str, word: &[u8]) -> bool {
@@ -63,22 +66,24 @@ fn with_extension<'a>(args: &'a [OsString], list: &str) -> impl Iterator<Item = 
     })
 }
 
-/// Whether the call is likely to start with a compile.
-pub fn names_source(args: &[OsString]) -> bool {
-    with_extension(args, SOURCES).next().is_some()
-}
-
 /// The source file, if the call seems to have just one.
 pub fn only_source(args: &[OsString]) -> Option<&Path> {
     let mut sources = with_extension(args, SOURCES);
     sources.next().filter(|_| sources.next().is_none())
 }
 
-/// Whether the call is likely to be a link and nothing else.
-pub fn seems_only_to_link(args: &[OsString]) -> bool {
-    find(args, "-c -S").is_none()
-        && !names_source(args)
-        && with_extension(args, LINKER_INPUTS).next().is_some()
+/// The tool that the call's first job is likely to need.
+pub fn first_tool(driver: Tool, args: &[OsString]) -> Option<Tool> {
+    let (front_end, sources) = match driver {
+        Tool::Flang => (Tool::Flang, FORTRAN_SOURCES),
+        _ => (Tool::Clang, SOURCES),
+    };
+    if with_extension(args, sources).next().is_some() {
+        return Some(front_end);
+    }
+    let links =
+        find(args, "-c -S").is_none() && with_extension(args, LINKER_INPUTS).next().is_some();
+    links.then_some(Tool::Lld)
 }
 
 #[cfg(test)]

@@ -136,6 +136,33 @@ impl Module {
         unsafe { counted(|len| LLVMGetSourceFileName(self.raw, len)).to_vec() }
     }
 
+    /// Renames the source file. The module stays as valid as it was.
+    pub(crate) fn set_source_file_name(&self, name: &[u8]) {
+        // SAFETY: the module is live, and the bytes are copied.
+        unsafe { LLVMSetSourceFileName(self.raw, name.as_ptr().cast(), name.len()) }
+    }
+
+    /// Makes the frame type of each interrupt handler an empty struct, if it is incomplete. clang
+    /// allows that, and LLVM's verifier does not. Tells whether there was one.
+    pub(crate) fn complete_interrupt_frames(&self) -> bool {
+        let convention = inkwell::llvm_sys::LLVMCallConv::LLVMX86INTRCallConv as u32;
+        let frames = (self
+            .functions()
+            .filter(|it| it.calling_convention() == convention))
+        .filter_map(|handler| handler.parameter_attributes(0)?.get_type("byval"));
+        let mut has_changed = false;
+        for frame in frames {
+            // SAFETY: the type is live, and gets a body only if it is a struct without one.
+            unsafe {
+                if frame.kind() == super::TypeKind::Struct && LLVMIsOpaqueStruct(frame.raw) != 0 {
+                    LLVMStructSetBody(frame.raw, std::ptr::null_mut(), 0, 0);
+                    has_changed = true;
+                }
+            }
+        }
+        has_changed
+    }
+
     /// The target triple, or an empty string.
     pub fn triple(&self) -> String {
         // SAFETY: the module is live, and the string is copied at once.

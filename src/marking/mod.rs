@@ -31,4 +31,4 @@ pub use flags::MarkingFlags;
 pub(crate) use for_passes::survey_pass;
 pub use module::{Marking, check_target};
 pub use settings::{Granularity, Marker, Roi, RoiCalls, Settings};
-pub(crate) use support::{OMIT_MAP, has_only_own_assembly};
+pub(crate) use support::OWN_ASM;

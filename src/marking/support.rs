@@ -8,36 +8,13 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 
 use crate::format::block_map;
-use crate::ir::{Global, Linkage, Module};
-
-/// File-scope assembly that keeps a further copy of the module's own from repeating the map.
-pub const OMIT_MAP: &str = ".set .Lpimcc_omit_map,1\n";
+use crate::ir::{Global, Linkage};
 
 /// The comment lines around all file-scope assembly that pimcc adds. The rest is the user's.
 pub const OWN_ASM: [&str; 2] = ["#pimcc-begin\n", "#pimcc-end\n"];
 
 const OPENING: &str = ".att_syntax\n.pushsection .text\n";
 const CLOSING: &str = ".popsection\n";
-
-/// Whether no assembly in a marked module, but pimcc's, defines anything that other code may use.
-pub fn has_only_own_assembly(module: &Module) -> bool {
-    let has = |text: &[u8], part: &str| memchr::memmem::find(text, part.as_bytes()).is_some();
-    let defines = |text: &[u8]| {
-        !has(text, ".cfi_escape ")
-            && [":", "=", ".macro", ".set", ".equ"]
-                .iter()
-                .any(|part| has(text, part))
-    };
-    let mut instructions = module
-        .definitions()
-        .flat_map(|function| function.instructions());
-    module.asm().starts_with(OWN_ASM[0].as_bytes())
-        && !instructions.any(|it| {
-            it.as_call()
-                .and_then(|call| call.inline_asm())
-                .is_some_and(|asm| defines(asm.text))
-        })
-}
 
 /// A part of the run-time support, compiled from `runtime/`.
 #[derive(Clone, Copy)]
@@ -140,11 +117,9 @@ impl Runtime {
         Ok(symbol)
     }
 
-    /// Adds a unit to the block map, unless [`OMIT_MAP`] comes first.
+    /// Adds a unit to the block map.
     pub fn add_map(&mut self, unit: &[u8]) {
-        self.text.push_str(".ifndef .Lpimcc_omit_map\n");
         self.add_data(block_map::SECTION, "", None, unit);
-        self.text.push_str(".endif\n");
     }
 
     /// Adds `bytes` to a section with these flags.

@@ -7,9 +7,11 @@ use std::time::Duration;
 use std::{fs, io, thread};
 
 use duct::unix::HandleExt;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, signal_name};
+
+use super::diagnostics::report;
 
 const ENDING_SIGNALS: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 
@@ -60,6 +62,15 @@ pub fn watch() -> io::Result<()> {
     Ok(())
 }
 
+/// A parent that ignores SIGCHLD passes that on, and the kernel then discards each child's status.
+#[allow(unsafe_code)]
+pub(super) fn keep_statuses() {
+    if is_ignored(SIGCHLD) {
+        // SAFETY: the default action runs no code of this process.
+        unsafe { libc::signal(SIGCHLD, libc::SIG_DFL) };
+    }
+}
+
 /// Ctrl-C reaches the children too, and one of them may be seen to die before the watcher wakes.
 pub(super) fn follow_child(signal: i32) {
     if signal == SIGINT && !is_ignored(signal) {
@@ -84,7 +95,7 @@ fn end(signal: i32) -> ! {
         }
     }
     let name = signal_name(signal).unwrap_or("a signal");
-    super::report(format!("pimcc: interrupted by {name}\n"));
+    report(format!("pimcc: interrupted by {name}\n"));
     _ = emulate_default_handler(signal);
     std::process::exit(128 + signal)
 }

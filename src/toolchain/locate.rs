@@ -1,9 +1,13 @@
 //! Where the LLVM tools are. All come from one folder, since the unversioned names on `PATH` may
 //! belong to another LLVM, or lead back to pimcc.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+
+use super::interrupt;
 
 /// The LLVM release that pimcc is linked with, and whose tools it runs.
 pub const LLVM_MAJOR: u32 = 22;
@@ -27,13 +31,15 @@ pub enum Tool {
     Mca,
     /// The archiver, which can index bitcode.
     Ar,
-    /// The editor of objects.
-    Objcopy,
+    /// The Fortran driver and front end, which is optional.
+    Flang,
+    /// The scanner that CMake runs to find C++20 modules, which is optional.
+    ScanDeps,
 }
 
 impl Tool {
-    /// Every tool that pimcc or pimtool may run.
-    pub const ALL: [Self; 8] = [
+    /// The tools that every installation needs.
+    pub const ALL: [Self; 7] = [
         Self::Clang,
         Self::ClangCxx,
         Self::Llc,
@@ -41,7 +47,6 @@ impl Tool {
         Self::Opt,
         Self::Mca,
         Self::Ar,
-        Self::Objcopy,
     ];
 
     /// The tool's file name.
@@ -54,7 +59,8 @@ impl Tool {
             Self::Opt => "opt",
             Self::Mca => "llvm-mca",
             Self::Ar => "llvm-ar",
-            Self::Objcopy => "llvm-objcopy",
+            Self::Flang => "flang",
+            Self::ScanDeps => "clang-scan-deps",
         }
     }
 
@@ -62,7 +68,9 @@ impl Tool {
         let project = match self {
             Self::Clang | Self::ClangCxx => "clang",
             Self::Lld => "lld",
-            Self::Llc | Self::Opt | Self::Mca | Self::Ar | Self::Objcopy => "llvm",
+            Self::Llc | Self::Opt | Self::Mca | Self::Ar => "llvm",
+            Self::Flang => "flang",
+            Self::ScanDeps => "clang-tools",
         };
         format!("{project}-{LLVM_MAJOR}")
     }
@@ -75,24 +83,31 @@ pub struct Llvm {
 }
 
 impl Llvm {
-    /// Finds the installation: `PIMCC_LLVM_BIN`, else Debian's folder, else the folder of the
-    /// versioned `llc` on `PATH`.
+    /// Finds the installation. The first of these wins: `PIMCC_LLVM_BIN`, the conda prefix that
+    /// pimcc is in, Debian's folder, the versioned `llc` on `PATH`, and a conda prefix beside pimcc's.
     pub fn find() -> Result<Self> {
-        if let Some(bin) = std::env::var_os(OVERRIDE_VARIABLE).filter(|bin| !bin.is_empty()) {
+        if let Some(bin) = env::var_os(OVERRIDE_VARIABLE).filter(|bin| !bin.is_empty()) {
             let llvm = Self {
                 bin: std::path::absolute(bin)?,
             };
-            llvm.version(Tool::Clang)?;
-            llvm.version(Tool::Llc)?;
+            // Asking a tool costs a start of LLVM, which a versioned name makes needless.
+            for tool in [Tool::Clang, Tool::Llc] {
+                if !has_versioned_name(&llvm.bin, tool) {
+                    llvm.version(tool)?;
+                }
+            }
             return Ok(llvm);
         }
+        let program = env::current_exe().unwrap_or_default();
         let debian = PathBuf::from(format!("/usr/lib/llvm-{LLVM_MAJOR}/bin"));
-        if debian.is_dir() {
-            return Ok(Self { bin: debian });
-        }
-        let mut bin = which::which(format!("llc-{LLVM_MAJOR}"))
-            .ok()
-            .and_then(|llc| llc.canonicalize().ok())
+        let on_path = || {
+            let llc = which::which(format!("llc-{LLVM_MAJOR}")).ok()?;
+            Some(llc.canonicalize().ok()?.parent()?.to_owned())
+        };
+        let bin = (program.ancestors().skip(2).take(2).find_map(conda_bin))
+            .or_else(|| debian.join(Tool::Llc.name()).exists().then_some(debian))
+            .or_else(on_path)
+            .or_else(|| conda_bin_beside(&program))
             .with_context(|| {
                 format!(
                     "LLVM {LLVM_MAJOR} was not found: install clang-{LLVM_MAJOR}, \
@@ -100,7 +115,6 @@ impl Llvm {
                      folder that holds their programs"
                 )
             })?;
-        bin.pop();
         Ok(Self { bin })
     }
 
@@ -125,6 +139,7 @@ impl Llvm {
     /// The line in which `tool` names its version, or an error if that is another LLVM's.
     pub fn version(&self, tool: Tool) -> Result<String> {
         let path = self.tool(tool)?;
+        interrupt::keep_statuses();
         let answer = (duct::cmd(path.as_os_str(), ["--version"]).stdin_null())
             .read()
             .with_context(|| format!("cannot run {}", path.display()))?;
@@ -141,4 +156,28 @@ impl Llvm {
         );
         Ok(line.to_owned())
     }
+}
+
+/// Whether `bin` has `tool`, and has the same file under a name such as `llc-22`.
+fn has_versioned_name(bin: &Path, tool: Tool) -> bool {
+    let real = |name: &str| bin.join(name).canonicalize().ok();
+    let versioned = real(&format!("{}-{LLVM_MAJOR}", tool.name()));
+    versioned.is_some() && versioned == real(tool.name())
+}
+
+/// The programs of `prefix`, if it is a conda environment with the right LLVM.
+fn conda_bin(prefix: &Path) -> Option<PathBuf> {
+    let bin = prefix.join("bin");
+    (prefix.join("conda-meta").is_dir() && has_versioned_name(&bin, Tool::Llc)).then_some(bin)
+}
+
+/// The programs of a conda environment in the same folder as the prefix of `program`. In a shared
+/// folder anyone could have put one there, so it must have the same owner.
+fn conda_bin_beside(program: &Path) -> Option<PathBuf> {
+    let owner = |path: &Path| fs::symlink_metadata(path).ok().map(|found| found.uid());
+    (fs::read_dir(program.ancestors().nth(3)?).ok()?.flatten())
+        .map(|entry| entry.path())
+        .filter(|prefix| owner(prefix) == owner(program))
+        .filter_map(|prefix| conda_bin(&prefix))
+        .min()
 }

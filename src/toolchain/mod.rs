@@ -1,17 +1,15 @@
-//! Finding one LLVM's tools, and running them.
+//! Finding one LLVM's tools, running them, and writing outputs.
 
+mod diagnostics;
 pub mod interrupt;
 mod locate;
+pub mod output;
 pub mod process;
 pub mod response;
 pub(crate) mod session;
+mod standby;
+pub(crate) mod usage;
 pub mod workers;
 
-use std::io::Write;
-
+pub(crate) use diagnostics::report;
 pub use locate::{LLVM_MAJOR, Llvm, Tool};
-
-/// Writes diagnostics. A closed stderr does not fail a build.
-pub(crate) fn report(text: impl AsRef<[u8]>) {
-    _ = std::io::stderr().write_all(text.as_ref());
-}

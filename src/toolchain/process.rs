@@ -1,7 +1,7 @@
 //! Running tools, with their status and signals intact.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, PipeReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,8 @@ use std::process::Output;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 
 use super::interrupt::{self, Guard};
 use super::response;
@@ -51,7 +53,7 @@ impl CommandLine {
     /// The line as a command to run. A long one goes through a response file in `scratch`.
     pub fn expression(&self, scratch: &Path) -> Result<duct::Expression> {
         if !self.is_too_long() {
-            return Ok(command(&self.program, self.args.clone()));
+            return Ok(self.short_expression());
         }
         let (mut file, path) = tempfile::NamedTempFile::new_in(scratch)?.keep()?;
         file.write_all(&response::join(&self.args))?;
@@ -60,13 +62,27 @@ impl CommandLine {
         Ok(command(&self.program, vec![arg]))
     }
 
+    /// The line as a command to run, for one that is known not to be too long.
+    pub(super) fn short_expression(&self) -> duct::Expression {
+        command(&self.program, self.args.clone())
+    }
+
     /// The line as `clang -v` prints it, which is the form that CMake and libtool parse.
     pub fn printed(&self) -> Vec<u8> {
+        self.print(|arg| arg.iter().any(|byte| b" \"\\$".contains(byte)))
+    }
+
+    /// The line as `clang -###` prints it, with every argument in quotes.
+    pub fn quoted(&self) -> Vec<u8> {
+        self.print(|_| true)
+    }
+
+    fn print(&self, needs_quotes: impl Fn(&[u8]) -> bool) -> Vec<u8> {
         let mut text = vec![b' '];
         response::push_quoted(&mut text, self.program.as_os_str());
         for arg in &self.args {
             text.push(b' ');
-            if arg.as_bytes().iter().any(|byte| b" \"\\$".contains(byte)) {
+            if needs_quotes(arg.as_bytes()) {
                 response::push_quoted(&mut text, arg);
             } else {
                 text.extend(arg.as_bytes());
@@ -100,6 +116,7 @@ pub struct Child {
 impl Child {
     /// Starts `command`.
     pub fn start(command: &duct::Expression) -> io::Result<Self> {
+        interrupt::keep_statuses();
         let handle = Arc::new(command.start()?);
         let _guard = Guard::child(handle.clone());
         Ok(Self { handle, _guard })
@@ -132,51 +149,57 @@ pub fn run(
         .with_context(|| format!("cannot run {}", line.program.display()))
 }
 
-/// An LLVM tool that was started before its arguments are known. Loading LLVM takes longer than
-/// compiling a small file, so it loads while other work runs and then waits for a response file
-/// on its standard input.
-pub struct Standby {
-    // Declared first, so that an unused tool is stopped before it sees the end of its input.
+/// A running tool whose messages go into pipes.
+pub(super) struct Captured {
     child: Child,
-    arguments: PipeWriter,
-    start: CommandLine,
+    stderr: PipeReader,
+    stdout: Option<PipeReader>,
 }
 
-impl Standby {
-    /// Starts the tool with the arguments that are known already.
-    pub fn start(
-        start: CommandLine,
-        setup: impl FnOnce(duct::Expression) -> duct::Expression,
-    ) -> io::Result<Self> {
-        let (stdin, arguments) = io::pipe()?;
-        let args = start.clone().with(["@/dev/stdin"]).args;
-        let command = command(&start.program, args);
+impl Captured {
+    pub fn start(command: duct::Expression, with_stdout: bool) -> io::Result<Self> {
+        let (stderr, writer) = io::pipe()?;
+        let mut command = command.stderr_file(writer);
+        let mut stdout = None;
+        if with_stdout {
+            let (reader, writer) = io::pipe()?;
+            (command, stdout) = (command.stdout_file(writer), Some(reader));
+        }
         Ok(Self {
-            child: Child::start(&setup(command.stdin_file(stdin)))?,
-            arguments,
-            start,
+            child: Child::start(&command)?,
+            stderr,
+            stdout,
         })
     }
 
-    /// Whether this tool can stand in for `line`. It has no standard input left to give, and a
-    /// response file cannot hold an empty argument.
-    pub fn fits(&self, line: &CommandLine) -> bool {
-        let is_plain = |arg: &OsString| {
-            let arg = arg.as_bytes();
-            let has = |part: &[u8]| memchr::memmem::find(arg, part).is_some();
-            !(arg.is_empty() || arg == b"-" || has(b"/dev/stdin") || has(b"/fd/0"))
-        };
-        line.program == self.start.program
-            && line.args.starts_with(&self.start.args)
-            && line.args.iter().all(is_plain)
+    /// Reads both pipes to their ends, and waits for the tool.
+    pub fn finish(self) -> io::Result<Output> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut open = vec![(&self.stderr, &mut stderr)];
+        open.extend(self.stdout.as_ref().map(|pipe| (pipe, &mut stdout)));
+        let mut buffer = [0; 1 << 14];
+        while !open.is_empty() {
+            let mut pipes: Vec<_> = (open
+                .iter()
+                .map(|(pipe, _)| PollFd::new(*pipe, PollFlags::IN)))
+            .collect();
+            retry_on_intr(|| poll(&mut pipes, None))?;
+            let ready = (pipes.iter().position(|pipe| !pipe.revents().is_empty())).unwrap_or(0);
+            match retry_on_intr(|| rustix::io::read(open[ready].0, &mut buffer))? {
+                0 => _ = open.remove(ready),
+                count => open[ready].1.extend(&buffer[..count]),
+            }
+        }
+        Ok(Output {
+            status: self.child.finish()?.status,
+            stdout,
+            stderr,
+        })
     }
 
-    /// Hands the tool the rest of `line`, which must fit, and waits for it.
-    pub fn run(mut self, line: &CommandLine) -> io::Result<Output> {
-        let rest = &line.args[self.start.args.len()..];
-        // A tool that has died tells why through its status.
-        _ = self.arguments.write_all(&response::join(rest));
-        drop(self.arguments);
-        self.child.finish()
+    /// Kills the tool, and waits until it is gone.
+    pub fn stop(self) {
+        _ = self.child.handle.kill();
+        _ = self.child.handle.wait();
     }
 }

@@ -58,9 +58,12 @@ impl Workers {
 
         let (sender, tokens) = mpsc::channel();
         let tokens = Mutex::new(tokens);
-        let asking = (self.jobserver.clone().filter(|_| others > 0))
-            .map(|client| client.into_helper_thread(move |token| _ = sender.send(token)))
-            .transpose()?;
+        // If no thread can start, as at a limit on processes, this one does all the work.
+        let asking = (self.jobserver.clone().filter(|_| others > 0)).and_then(|client| {
+            client
+                .into_helper_thread(move |token| _ = sender.send(token))
+                .ok()
+        });
         thread::scope(|scope| {
             for _ in 0..others {
                 asking.iter().for_each(|helper| helper.request_token());

@@ -2,6 +2,6 @@
 
 mod build_systems;
 mod failures;
-mod halves;
 mod identical_objects;
 mod like_clang;
+mod split;

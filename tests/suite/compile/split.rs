@@ -18,7 +18,7 @@ fn the_object_has_clangs_symbols_and_behaviour() {
             "{SYMBOLS}
              clang++ -O1 -g {clang_flags} -c $PROGRAMS/large.cc -o plain.o
              pimcc++ -O1 -g {flags} -c $PROGRAMS/large.cc
-             [ $(llvm-dwarfdump large.o | grep -c DW_TAG_compile_unit) = 2 ]
+             [ $(llvm-dwarfdump large.o | grep -c DW_TAG_compile_unit) -ge 2 ]
              llvm-dwarfdump --verify large.o; diff <(symbols plain.o) <(symbols large.o)
              g++ -no-pie plain.o strong.cc -o plain; g++ -no-pie large.o strong.cc -Wl,--gc-sections
              pimcc++ -no-pie large.o strong.cc -Wl,--icf=safe -fuse-ld=lld -Wl,--fatal-warnings -o by_lld

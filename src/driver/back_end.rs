@@ -1,0 +1,56 @@
+//! Chooses the back end of a compile: llc if it can be told every option, else the front end's own.
+
+use anyhow::Result;
+
+use super::cc1::{Cc1, Product};
+use super::cc1_table::Effect;
+use crate::codegen::{Backend, Split};
+use crate::toolchain::{Llvm, Tool};
+
+/// These tie data or side files to functions, in ways that a split is not known to preserve.
+const INSTRUMENTATION: [&str; 4] = [
+    "-fsanitize",
+    "-fprofile",
+    "-fcoverage-mapping",
+    "-coverage-",
+];
+
+/// The back end for `job`, and the option that keeps it from being llc.
+pub fn choose(
+    job: &Cc1,
+    product: Product,
+    split: Split,
+    llvm: &Llvm,
+) -> Result<(Backend, Option<String>)> {
+    let (mut backend, obstacle) = match job.llc_flags() {
+        Ok(flags) => (Backend::llc(llvm, flags)?, None),
+        Err(option) => (own(job, product), Some(option)),
+    };
+    if product == Product::Assembly {
+        backend = backend.writing_assembly();
+    }
+    if let Some(option) = INSTRUMENTATION.iter().find(|option| job.mentions(option)) {
+        backend = backend.whole_because(format!("it is instrumented by {option}"));
+    }
+    // clang binds exports locally unless it is given this option, and flang never does.
+    if !job.reads_ir() && (job.has("-fhalf-no-semantic-interposition") || job.tool() == Tool::Flang)
+    {
+        backend = backend.with_interposable_exports();
+    }
+    Ok((backend.splitting(split), obstacle))
+}
+
+/// The front end's own back end, for when a plain run has already given the warnings.
+pub fn quiet(job: &Cc1, product: Product) -> Backend {
+    Backend::new(job.tool(), job.generating(product).with(["-w"])).splitting(Split::Never)
+}
+
+fn own(job: &Cc1, product: Product) -> Backend {
+    let backend = Backend::new(job.tool(), job.generating(product));
+    match job.first_with(Effect::OwnBackEnd) {
+        _ if job.tool() == Tool::Flang => backend.whole_because("flang optimises it again"),
+        Some(option) => backend.whole_because(format!("it has the option {option}")),
+        None if job.has("-split-dwarf-file") => backend.whole_because("it has split DWARF"),
+        None => backend,
+    }
+}
