@@ -12,12 +12,9 @@ use super::file::{Binary, Position};
 pub use super::locator::Locator;
 use super::locator::is_unplaced;
 use crate::format::ids::RegionId;
-use crate::format::sniper_stats::{Origin, Stats};
+use crate::format::sniper_stats::{Origin, STATS_FILE, Stats};
 use crate::format::{counts, read_files};
 use crate::solver::doubts::passages_beside;
-
-/// The file that stands for a folder of Sniper's output.
-const STATS_FILE: &str = "pimprofstats.out";
 
 /// What was measured in some regions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -11,6 +11,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::sniper_stats::Origin;
 use super::text_file::{self, RULE, quoted, whole_number, words};
 
+/// The name that Sniper gives the file.
+pub const REUSE_FILE: &str = "pimprofreuse.out";
+
 /// The records of all threads, in the file's order.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reuse {

@@ -9,6 +9,9 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::ids::RegionId;
 use super::text_file::{self, RULE, quoted, whole_number, words};
 
+/// The name that Sniper gives the file.
+pub const STATS_FILE: &str = "pimprofstats.out";
+
 const HEADING: [&str; 7] = [
     "BBLID",
     "Time(ns)",

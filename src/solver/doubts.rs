@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::cost::Costs;
+pub use super::model::Passage;
 use crate::format::ids::RegionId;
-use crate::format::sniper_reuse::Reuse;
+use crate::format::sniper_reuse::{REUSE_FILE, Reuse};
 use crate::format::sniper_stats::{RegionStats, Stats};
-
-/// The name that Sniper gives the reuse file, beside the statistics.
-const REUSE_FILE: &str = "pimprofreuse.out";
 
 /// Sniper charges an instruction when it leaves the core's window of 128, so at least half the time
 /// of a shorter stay than this lands on whatever follows it.
@@ -33,9 +32,6 @@ pub struct Doubts {
     /// What shows that the switches were not all counted in the region of interest, if it matters.
     pub false_switches: Option<String>,
 }
-
-/// Control passing between two regions, as indices into [`Stats::regions`], in all threads.
-pub type Passage = (usize, usize, u64);
 
 /// The switches of the run whose statistics were read from `file`, from the reuse file beside that.
 /// There are none if it is missing or is another run's.
@@ -121,7 +117,7 @@ fn false_switches(
             *suspect.entry(overrun).or_default() += count as f64;
         }
     }
-    let cost_ns = suspect.values().sum::<f64>() * super::Costs::DEFAULT.switch;
+    let cost_ns = suspect.values().sum::<f64>() * Costs::DEFAULT.switch;
     let worst = suspect.into_keys().max_by_key(|&at| (stays[at], at));
     let sign = match worst.filter(|_| cost_ns > NOTABLE_COST_SHARE * time_ns) {
         Some(at) => format!(

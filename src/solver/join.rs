@@ -5,11 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::doubts::{Doubts, LEAST_MARKER_INSTRUCTIONS, Passage};
-use super::model::{Candidate, Model, SharedLine, Transition};
+use super::doubts::{Doubts, LEAST_MARKER_INSTRUCTIONS};
+use super::model::{Candidate, Model, Passage, SharedLine, Transition};
 use crate::format::ids::{FunctionId, RegionId};
 use crate::format::sniper_reuse::Reuse;
 use crate::format::sniper_stats::{Origin, RegionStats, Stats};
+use crate::format::switches::SwitchCounts;
 
 /// Far beyond any simulation. The limit keeps the minimum cut's sums within 128 bits.
 const MAX_TOTAL_COUNT: u64 = 1 << 62;
@@ -21,12 +22,24 @@ pub type Named<'a, T> = (&'a Path, &'a T);
 
 impl Model {
     /// Reads the CPU run's statistics, the PIM run's, and the CPU run's reuse file.
-    pub fn read(cpu: &Path, pim: &Path, reuse: &Path) -> Result<Self> {
-        Self::join(
-            (cpu, &Stats::read(cpu)?),
+    /// The switch counts in the file `traced`, if there is one, replace the reuse file's.
+    pub fn read(cpu: &Path, pim: &Path, reuse: &Path, traced: Option<&Path>) -> Result<Self> {
+        let stats = Stats::read(cpu)?;
+        let mut model = Self::join(
+            (cpu, &stats),
             (pim, &Stats::read(pim)?),
             (reuse, &Reuse::read(reuse)?),
-        )
+        )?;
+        if let Some(file) = traced {
+            let counts = SwitchCounts::read(file)?;
+            (model.replace_switches(&counts))
+                .with_context(|| format!("{} does not fit {}", file.display(), cpu.display()))?;
+        }
+        let mut doubts = Doubts::of(&stats, &model.passages, LEAST_MARKER_INSTRUCTIONS);
+        let sign = doubts.false_switches.take();
+        model.false_switches = sign.map(|sign| format!("{}: {sign}", cpu.display()));
+        model.timing_doubts = doubts.warnings(cpu);
+        Ok(model)
     }
 
     /// It is an error if the three come from different programs.
@@ -52,7 +65,7 @@ impl Model {
             ..Self::default()
         };
         model.add_regions(cpu, pim, pim_path);
-        let passages = model
+        model
             .add_reuse(reuse)
             .with_context(|| format!("{reuse_name} does not fit {cpu_name}"))?;
         if let Some(region) = model.first_region_never_left(cpu) {
@@ -65,15 +78,37 @@ impl Model {
             );
             model.warnings.push(format!("{doubt}, and may be cut off"));
         }
-        model.add_doubts(cpu_path, cpu, &passages);
         Ok(model)
     }
 
-    fn add_doubts(&mut self, file: &Path, cpu: &Stats, passages: &[Passage]) {
-        let mut doubts = Doubts::of(cpu, passages, LEAST_MARKER_INSTRUCTIONS);
-        let sign = doubts.false_switches.take();
-        self.false_switches = sign.map(|sign| format!("{}: {sign}", file.display()));
-        self.warnings.extend(doubts.warnings(file));
+    /// A native run may pass through a little code that the simulated one did not.
+    fn replace_switches(&mut self, counts: &SwitchCounts) -> Result<()> {
+        let indices: HashMap<_, _> = self.regions.iter().map(|it| it.id).zip(0..).collect();
+        let passages: Vec<Passage> = (counts.rows.iter())
+            .filter_map(|row| Some((*indices.get(&row.from)?, *indices.get(&row.to)?, row.count)))
+            .collect();
+        let all: f64 = counts.rows.iter().map(|row| row.count as f64).sum();
+        let known: f64 = passages.iter().map(|&(.., count)| count as f64).sum();
+        ensure!(
+            all <= MAX_TOTAL_COUNT as f64,
+            "the counts add up to more than 2^62"
+        );
+        ensure!(
+            all - known <= MAX_MISSING_SHARE * all,
+            "{} of its {all} switches are in regions that the simulation lacks: trace the program \
+             that was simulated, with the same input and the same number of threads",
+            all - known
+        );
+        self.set_switches(passages);
+        Ok(())
+    }
+
+    fn set_switches(&mut self, passages: Vec<Passage>) {
+        let transition = |&(from, to, count): &Passage| Transition { from, to, count };
+        self.switches = passages.iter().map(transition).collect();
+        (self.switches).sort_unstable_by_key(|it| (it.from, it.to, u64::MAX - it.count));
+        self.switches.dedup_by_key(|it| (it.from, it.to));
+        self.passages = passages;
     }
 
     fn add_regions(&mut self, cpu: &Stats, pim: &Stats, pim_path: &Path) {
@@ -118,8 +153,7 @@ impl Model {
         }
     }
 
-    /// Returns the switches of all threads.
-    fn add_reuse(&mut self, reuse: &Reuse) -> Result<Vec<Passage>> {
+    fn add_reuse(&mut self, reuse: &Reuse) -> Result<()> {
         let index = |bblid: u64, line: usize| {
             let found = self
                 .regions
@@ -141,27 +175,14 @@ impl Model {
             );
             Ok(count)
         };
+        let mut passages = Vec::new();
         for switch in &reuse.switches {
             let (from, to) = (
                 index(switch.from, switch.line)?,
                 index(switch.to, switch.line)?,
             );
-            self.switches.push(Transition {
-                from,
-                to,
-                count: tally(switch.count, switch.line)?,
-            });
+            passages.push((from, to, tally(switch.count, switch.line)?));
         }
-        let passages = self
-            .switches
-            .iter()
-            .map(|it| (it.from, it.to, it.count))
-            .collect();
-        self.switches
-            .sort_unstable_by_key(|switch| (switch.from, switch.to, u64::MAX - switch.count));
-        self.switches
-            .dedup_by_key(|switch| (switch.from, switch.to));
-
         for segment in &reuse.segments {
             let head = index(segment.head, segment.line)?;
             let others = segment
@@ -188,7 +209,8 @@ impl Model {
             kept.count += if same { repeat.count } else { 0 };
             same
         });
-        Ok(passages)
+        self.set_switches(passages);
+        Ok(())
     }
 
     /// A region that the first thread ran, but that no switch leaves.

@@ -14,6 +14,6 @@ mod optimum;
 mod rules;
 mod sweep;
 
-pub use cost::{Breakdown, CostKind, Costs, Crossing, MAX_COST_NS, speedup};
+pub use cost::{Breakdown, CostKind, Costs, MAX_COST_NS, speedup};
 pub use model::Model;
 pub use sweep::{Interval, Sweep};

@@ -35,6 +35,9 @@ pub struct Transition {
     pub count: u64,
 }
 
+/// The region left, the region entered, and how often one thread did so.
+pub type Passage = (usize, usize, u64);
+
 /// Regions that share a cache line, as indices into [`Model::regions`].
 #[derive(Clone, Debug)]
 pub struct SharedLine {
@@ -53,12 +56,16 @@ pub struct Model {
     pub regions: Vec<Candidate>,
     /// Each ordered pair of regions at most once.
     pub switches: Vec<Transition>,
+    /// The same switches, thread by thread.
+    pub(super) passages: Vec<Passage>,
     /// Each segment once.
     pub segments: Vec<SharedLine>,
     /// Whether the times were simulated, or those of either run estimated.
     pub origin: Origin,
-    /// Doubts about the profiles, to show to the user.
+    /// Doubts about how the profiles fit together, to show to the user.
     pub warnings: Vec<String>,
+    /// Doubts about the CPU run's times, likewise.
+    pub timing_doubts: Vec<String>,
     /// Why the PIM run's times would give a false answer, if they would.
     pub missing_regions: Option<String>,
     /// Why the switch counts would, if they would.

@@ -22,6 +22,7 @@ mod progress;
 mod region_table;
 mod report;
 mod solve;
+mod solve_options;
 mod sweep_plot;
 pub mod table;
 mod trace;
@@ -54,7 +55,7 @@ enum Command {
     /// Compare two builds, inputs or machines
     Diff(diff::Args),
     /// Write one HTML page with hot code, source, assembly and graphs
-    Report(report::Args),
+    Report(Box<report::Args>),
     /// Choose the regions to offload, from a CPU and a PIM simulation
     Solve(Box<solve::Args>),
     /// Run passes on a file of LLVM IR

@@ -5,13 +5,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::profile::warn;
 use super::region_table::{RegionTable, Subject};
 use super::table::{Cell, Format};
 use crate::binary::profile::Locator;
 use crate::binary::{Binary, Position, ScopeKind};
 use crate::format::decisions::Side;
-use crate::solver::{Costs, Crossing, Model};
+use crate::solver::{Costs, Model};
 
 /// The rows of each table when all are printed together.
 const SUMMARY_ROWS: usize = 10;
@@ -30,19 +29,21 @@ pub enum Show {
 /// The regions of a model, found in a binary.
 pub struct Located<'a> {
     binary: &'a Binary<'a>,
-    model: &'a Model,
+    pub model: &'a Model,
     /// For each region of the model.
-    positions: Vec<Option<Position>>,
+    pub positions: Vec<Option<Position>>,
+    /// What to say if the model fits the binary only in part.
+    pub warnings: Vec<String>,
 }
 
 /// What offloading does for one region of the binary.
 #[derive(Clone, Copy, Default)]
-struct Effect {
+pub struct Effect {
     ran: bool,
-    is_on_pim: bool,
-    gain_ns: f64,
+    pub is_on_pim: bool,
+    pub gain_ns: f64,
     /// Each switch has one end on PIM, which it is charged to.
-    switch_ns: f64,
+    pub switch_ns: f64,
 }
 
 impl<'a> Located<'a> {
@@ -50,11 +51,11 @@ impl<'a> Located<'a> {
     pub fn new(binary: &'a Binary<'a>, model: &'a Model, profile: &Path) -> Result<Self> {
         let mut locator = Locator::new(binary);
         let positions = locator.locate(profile, model.regions.iter().map(|it| it.id))?;
-        warn(&locator.warnings);
         Ok(Self {
             binary,
             model,
             positions,
+            warnings: locator.warnings,
         })
     }
 
@@ -81,22 +82,21 @@ impl<'a> Located<'a> {
         format: Format,
         limit: usize,
     ) -> RegionTable<'a> {
-        let crossings = self.model.crossings(sides, costs).collect();
         let kind = match show {
             Show::Functions => ScopeKind::Function,
             Show::Loops => ScopeKind::Loop,
-            Show::Switches => return self.switches(crossings, sides, format, limit),
+            Show::Switches => return self.switches(sides, costs, format, limit),
         };
-        self.offloaded(kind, &self.effects(&crossings, sides), format, limit)
+        self.offloaded(kind, &self.effects(sides, costs), format, limit)
     }
 
     /// By function, then by region.
-    fn effects(&self, crossings: &[Crossing], sides: &[Side]) -> Vec<Vec<Effect>> {
+    pub fn effects(&self, sides: &[Side], costs: &Costs) -> Vec<Vec<Effect>> {
         let mut effects: Vec<_> = (self.binary.functions().iter())
             .map(|function| vec![Effect::default(); function.regions().len()])
             .collect();
         let mut switch_ns = vec![0.0; sides.len()];
-        for crossing in crossings {
+        for crossing in self.model.crossings(sides, costs) {
             let leaves_pim = sides[crossing.from] == Side::Pim;
             switch_ns[if leaves_pim {
                 crossing.from
@@ -152,11 +152,12 @@ impl<'a> Located<'a> {
 
     fn switches(
         &self,
-        mut crossings: Vec<Crossing>,
         sides: &[Side],
+        costs: &Costs,
         format: Format,
         limit: usize,
     ) -> RegionTable<'a> {
+        let mut crossings: Vec<_> = self.model.crossings(sides, costs).collect();
         crossings.sort_by_key(|crossing| std::cmp::Reverse(crossing.count));
         let columns = [
             "count",
@@ -175,7 +176,7 @@ impl<'a> Located<'a> {
                 Cell::text(sides[crossing.to]),
                 Cell::text(self.model.regions[crossing.to].id),
                 to.source.map(Cell::text).into(),
-                to.name.into(),
+                to.label(!format.is_for_people()).into(),
             ];
             table.push(self.subject(crossing.from), cells);
         }

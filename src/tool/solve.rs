@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 
-use super::output_file::OutputFile;
+use super::output_file::{OutputFile, format_for};
 use super::placement::{Located, Show};
+use super::solve_options::{ModelOptions, parse_cost};
 use super::sweep_plot;
 use super::table::{Cell, Format, FormatOption, Table};
 use crate::binary::{Binary, Contents};
@@ -30,9 +31,6 @@ pub struct Args {
     /// pimprofreuse.out of the CPU run
     #[arg(short, long, value_name = "FILE")]
     reuse: PathBuf,
-    /// Go on although the PIM run lacks regions that matter, and take them as free there
-    #[arg(long)]
-    allow_missing: bool,
     /// The decision file to write
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -45,7 +43,7 @@ pub struct Args {
     #[command(flatten)]
     format: FormatOption,
     #[command(flatten)]
-    costs: CostOptions,
+    model: ModelOptions,
     #[command(flatten)]
     sweep: SweepOptions,
 }
@@ -57,29 +55,6 @@ enum Mode {
     Reuse,
     /// PIMProf's rule of thumb: offload large, parallel regions with many DRAM accesses
     Mpki,
-}
-
-#[derive(clap::Args)]
-#[command(
-    next_help_heading = "Costs, in nanoseconds",
-    allow_negative_numbers = true
-)]
-struct CostOptions {
-    /// Control passing to the other side
-    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.switch)]
-    switch_cost: f64,
-    /// The CPU writing back a cache line
-    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.cpu_flush)]
-    cpu_flush_cost: f64,
-    /// PIM writing back a cache line
-    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.pim_flush)]
-    pim_flush_cost: f64,
-    /// The CPU loading a cache line
-    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.cpu_fetch)]
-    cpu_fetch_cost: f64,
-    /// PIM loading a cache line
-    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.pim_fetch)]
-    pim_fetch_cost: f64,
 }
 
 #[derive(clap::Args)]
@@ -100,26 +75,6 @@ struct SweepOptions {
     /// Draw the sweep as SVG
     #[arg(long, value_name = "FILE", requires = "sweep")]
     plot: Option<PathBuf>,
-}
-
-fn parse_cost(text: &str) -> Result<f64, String> {
-    let ns = text
-        .parse()
-        .ok()
-        .filter(|ns| (0.0..=MAX_COST_NS).contains(ns));
-    ns.ok_or_else(|| format!("expected nanoseconds, from 0 to {MAX_COST_NS:e}"))
-}
-
-impl CostOptions {
-    fn costs(&self) -> Costs {
-        Costs {
-            switch: self.switch_cost,
-            cpu_flush: self.cpu_flush_cost,
-            pim_flush: self.pim_flush_cost,
-            cpu_fetch: self.cpu_fetch_cost,
-            pim_fetch: self.pim_fetch_cost,
-        }
-    }
 }
 
 impl SweepOptions {
@@ -154,7 +109,7 @@ impl Args {
             plot,
             ..
         } = &self.sweep;
-        let costs = self.costs.costs();
+        let costs = self.model.costs();
         let range = self.sweep.range(&costs)?;
         ensure!(
             sweep.is_none() || self.mode == Mode::Reuse,
@@ -164,6 +119,7 @@ impl Args {
             plot.is_none() || *plot != self.output,
             "--plot and --output name the same file"
         );
+        format_for(plot.as_deref(), None, &[("svg", ())])?;
         let inputs = [&self.cpu, &self.pim, &self.reuse]
             .into_iter()
             .chain(&self.binary);
@@ -174,7 +130,7 @@ impl Args {
         };
         let (output, plot) = (create(self.output.as_deref())?, create(plot.as_deref())?);
 
-        let model = Model::read(&self.cpu, &self.pim, &self.reuse)?;
+        let model = self.model.read(&self.cpu, &self.pim, &self.reuse)?;
         self.check(&model)?;
         let contents = self.binary.as_deref().map(Contents::open).transpose()?;
         let binary = contents.as_ref().map(Binary::parse).transpose()?;
@@ -182,6 +138,7 @@ impl Args {
             .as_ref()
             .map(|binary| Located::new(binary, &model, &self.cpu));
         let located = located.transpose()?;
+        located.iter().flat_map(|it| &it.warnings).for_each(warn);
         let (others, chosen) = strategies(&model, &costs, self.mode);
         if let Some(mut output) = output {
             write_decisions(&mut output, &model, &others, &chosen)?;
@@ -228,12 +185,8 @@ impl Args {
 
     /// Shows the doubts about the profiles, and stops at those that would make the answer false.
     fn check(&self, model: &Model) -> Result<()> {
-        if let Some(lack) = model
-            .missing_regions
-            .as_ref()
-            .filter(|_| !self.allow_missing)
-        {
-            bail!("{lack}. If that code does not run on PIM at all, add --allow-missing");
+        if let Some(obstacle) = self.model.obstacle(model) {
+            bail!(obstacle);
         }
         if let Some(sign) = model
             .false_switches
@@ -245,12 +198,15 @@ impl Args {
         if let Some(caveat) = model.origin.caveat() {
             eprintln!("pimtool: note: these times come from {caveat}");
         }
-        let doubts = (model.warnings.iter()).chain(&model.missing_regions);
-        for warning in doubts.chain(&model.false_switches) {
-            eprintln!("pimtool: warning: {warning}");
-        }
+        let doubts =
+            (model.warnings.iter().chain(&model.timing_doubts)).chain(&model.missing_regions);
+        doubts.chain(&model.false_switches).for_each(warn);
         Ok(())
     }
+}
+
+fn warn(warning: &String) {
+    eprintln!("pimtool: warning: {warning}");
 }
 
 /// As many solves as take some seconds.

@@ -4,7 +4,6 @@ mod bad_input;
 mod graphs;
 mod listing;
 mod profiles;
-mod report;
 
 use std::fmt::Write;
 

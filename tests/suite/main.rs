@@ -8,6 +8,7 @@ mod installation;
 mod link;
 mod marking;
 mod passes;
+mod report;
 mod runtime;
 mod solve;
 mod trace;

@@ -1,113 +1,160 @@
 //! What the page shows of one function: its blocks' assembly, and the source behind it.
 
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
 use serde::Serialize;
 
-use super::sources::{Excerpt, Sources};
-use super::{Facts, Heat};
-use crate::binary::{Binary, BinaryFunction, Code, Listing, Role};
+use super::excerpt::Excerpt;
+use super::heat::Heat;
+use crate::binary::profile::Profile;
+use crate::binary::{
+    Binary, Code, Listing, MachineInstruction, Position, Role, Source, SourceFinder,
+};
 use crate::format::decisions::Side;
-use crate::tool::table::printable;
+use crate::tool::escape::printable;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Detail<'a> {
-    blocks: Vec<Block<'a>>,
+    blocks: Vec<BlockFields<'a>>,
     files: Vec<Excerpt<'a>>,
-    /// For each file, the heat that instructions add to its lines.
-    #[serde(skip)]
-    heat: Vec<(&'a str, Vec<(u32, f64)>)>,
-    /// The instructions of all blocks.
-    code: Vec<Line>,
-    /// Their text, one a line.
+    /// For each instruction: its address, how many frames it has, and each frame's file and line.
+    code: Vec<u64>,
+    /// The instructions' text, one a line.
     assembly: String,
 }
 
-/// The region's number, its successors, its loop's header and depth, its count, its heat, its side
-/// and how many instructions it has. Code that is in no region has no number.
-type Block<'a> = (
+/// The region's number, its successors, the headers of its loop and of the one around that, its
+/// depth, count, heat and side, and how many instructions it has. Code in no region has no number.
+type BlockFields<'a> = (
     Option<u32>,
     &'a [u32],
+    Option<u32>,
     Option<u32>,
     u32,
     u64,
     Heat,
-    Option<&'static str>,
+    Option<String>,
     usize,
 );
 
-/// An instruction's address, and the index of its file and its line, which may be 0.
-type Line = (u64, usize, u32);
+/// Describes functions, on any thread.
+pub struct Describer<'a> {
+    pub binary: &'a Binary<'a>,
+    pub profile: &'a Profile,
+    pub sides: &'a HashMap<Position, Side>,
+    /// For each function, the heat that its lines get from the library functions that they call.
+    pub library_heat: Vec<Vec<(Source<'a>, f64)>>,
+    pub sources: Mutex<SourceFinder>,
+}
 
-impl<'a> Detail<'a> {
-    pub fn new(
-        binary: &'a Binary,
-        function: &'a BinaryFunction,
-        code: &Code,
-        facts: &[Facts],
-        listing: &mut Listing,
-    ) -> Self {
-        // Each file with the heat of its lines that have code, the function's own file first.
-        let mut files: Vec<(&str, Vec<(u32, f64)>)> = Vec::new();
-        files.extend(function.source().map(|it| (it.file, vec![(it.line, 0.0)])));
-        let mut blocks = Vec::with_capacity(facts.len());
-        let mut placed_code = Vec::with_capacity(code.instructions.len());
-        let mut assembly = String::with_capacity(16 * code.instructions.len());
-        let mut with_lines = Vec::new();
-        for (index, own) in code.by_region().into_iter().enumerate() {
-            let own = own.into_iter().filter(|it| it.role != Role::Marker);
-            with_lines.extend(own.map(|it| (it, binary.source(it))));
-            let placed = with_lines
-                .iter()
-                .filter(|(_, source)| source.is_some())
-                .count();
-            let share = facts.get(index).map_or(0.0, |it| it.heat / placed as f64);
-            let lines = with_lines.drain(..).map(|(instruction, source)| {
-                let (file, line) = source.map_or((0, 0), |source| {
-                    let known = files.iter().position(|&(file, _)| file == source.file);
-                    let file = known.unwrap_or_else(|| {
-                        files.push((source.file, Vec::new()));
-                        files.len() - 1
-                    });
-                    files[file].1.push((source.line, share));
-                    (file, source.line)
-                });
-                assembly.push_str(&printable(listing.text(function, code, instruction)));
-                assembly.push('\n');
-                (binary.address(instruction), file, line)
-            });
-            let size = lines.len();
-            placed_code.extend(lines);
-            match function.regions().get(index).zip(facts.get(index)) {
-                Some((region, facts)) => blocks.push((
-                    Some(region.number),
-                    &region.successors[..],
-                    region.in_loop,
-                    region.loop_depth,
-                    facts.count,
-                    Heat(facts.heat),
-                    facts
-                        .side
-                        .map(|side| if side == Side::Pim { "PIM" } else { "CPU" }),
-                    size,
-                )),
-                None if size == 0 => {}
-                None => blocks.push((None, &[], None, 0, 0, Heat(0.0), None, size)),
+/// Each file of a function, with the heat of its lines that have code.
+#[derive(Default)]
+struct HeatByFile<'a>(Vec<(Source<'a>, Vec<(u32, f64)>)>);
+
+impl<'a> HeatByFile<'a> {
+    /// Returns the file's index.
+    fn add(&mut self, source: Source<'a>, heat: f64) -> usize {
+        let known = self.0.iter().position(|(it, _)| it.file == source.file);
+        let file = known.unwrap_or_else(|| {
+            self.0.push((source, Vec::new()));
+            self.0.len() - 1
+        });
+        match self.0[file].1.last_mut() {
+            Some((line, sum)) if *line == source.line => *sum += heat,
+            _ => self.0[file].1.push((source.line, heat)),
+        }
+        file
+    }
+}
+
+impl<'a> Describer<'a> {
+    /// Describes the function with this index, whose code is `code`.
+    pub fn describe(&self, index: usize, code: &Code, listing: &mut Listing) -> Detail<'a> {
+        let function = &self.binary.functions()[index];
+        let (mut detail, mut files) = (Detail::default(), HeatByFile::default());
+        // The function's own file comes first.
+        let lines = function.source().map(|source| (source, 0.0)).into_iter();
+        for (source, heat) in lines.chain(self.library_heat[index].iter().copied()) {
+            files.add(source, heat);
+        }
+        for (region, mut own) in code.by_region().into_iter().enumerate() {
+            own.retain(|it| it.role != Role::Marker);
+            let block = self.block(
+                Position {
+                    function: index,
+                    region,
+                },
+                own.len(),
+            );
+            if block.0.is_none() && own.is_empty() {
+                continue;
             }
+            let is_placed = |it: &MachineInstruction| {
+                it.role == Role::Program && self.binary.source(it).is_some()
+            };
+            let share = match block.6 {
+                Heat(0.0) => 0.0,
+                Heat(heat) => heat / own.iter().filter(|it| is_placed(it)).count() as f64,
+            };
+            for instruction in own {
+                let heat = if instruction.role == Role::Program {
+                    share
+                } else {
+                    0.0
+                };
+                self.add_frames(instruction, heat, &mut detail.code, &mut files);
+                (detail.assembly).push_str(&printable(listing.text(function, code, instruction)));
+                detail.assembly.push('\n');
+            }
+            detail.blocks.push(block);
         }
-        Self {
-            blocks,
-            files: Vec::new(),
-            heat: files,
-            code: placed_code,
-            assembly,
-        }
+        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        let quote =
+            |(source, heat): (Source<'a>, _)| Excerpt::new(source, sources.open(source.file), heat);
+        detail.files = files.0.into_iter().map(quote).collect();
+        detail
     }
 
-    /// Adds the text of the lines.
-    pub fn quote(&mut self, sources: &mut Sources) {
-        let excerpts = self
-            .heat
-            .drain(..)
-            .map(|(file, heat)| sources.excerpt(file, heat));
-        self.files.extend(excerpts);
+    fn block(&self, at: Position, size: usize) -> BlockFields<'a> {
+        let Some(region) = self.binary.functions()[at.function]
+            .regions()
+            .get(at.region)
+        else {
+            return (None, &[], None, None, 0, 0, Heat(0.0), None, size);
+        };
+        let sample = &self.profile.samples[at.function][at.region];
+        (
+            Some(region.number),
+            &region.successors,
+            region.in_loop,
+            region.parent_loop,
+            region.loop_depth,
+            sample.count,
+            Heat(self.profile.measure().of(sample)),
+            self.sides.get(&at).map(Side::to_string),
+            size,
+        )
+    }
+
+    /// The heat goes to the instruction's own line, and, if that is a library's, to the user's
+    /// line that led there too.
+    fn add_frames(
+        &self,
+        instruction: &MachineInstruction,
+        heat: f64,
+        code: &mut Vec<u64>,
+        files: &mut HeatByFile<'a>,
+    ) {
+        code.extend([self.binary.address(instruction), 0]);
+        let depth = code.len() - 1;
+        let users = self.binary.own_source(instruction).filter(|_| heat > 0.0);
+        let mut users = users.filter(|it| !it.is_library);
+        for frame in self.binary.frames(instruction) {
+            let is_charged = users.take_if(|it| *it == frame.source).is_some() || code[depth] == 0;
+            let file = files.add(frame.source, if is_charged { heat } else { 0.0 });
+            code.extend([file as u64, frame.source.line.into()]);
+            code[depth] += 1;
+        }
     }
 }

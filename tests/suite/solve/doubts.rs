@@ -74,3 +74,37 @@ fn code_that_ran_only_before_the_region_of_interest_does_no_harm() {
     ));
     assert!(!said.contains("warning"), "{said}");
 }
+
+#[test]
+fn traced_switches_replace_those_of_a_warm_up() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.c",
+        "volatile int v;
+        __attribute__((noinline)) void kernel(void) { v++; }
+        __attribute__((noinline)) void measured(void) { kernel(); v++; }
+        int main(void) { for (int i = 0; i < 50000; i++) kernel(); measured(); }",
+    );
+    let said = sandbox.sh(&format!(
+        "pimcc -O1 --pim-granularity=function --pim-roi=measured a.c -o a
+        pimtool trace --switches switches ./a
+        id() {{ pimtool blocks a $1 --format csv | awk -F, 'NR == 2 {{ print $1 }}'; }}
+        stats() {{ printf 'Thread 0\\n'; printf '%d %d %d 0 %s 0000000000000000\\n' \
+          0 9 9 $(id main) 1 50 20 $(id measured) 2 $1 600000 $(id kernel); }}
+        stats 200000 > pimprofstats.out; stats 20000 > pim
+        printf 'BBLSwitchCount - Thread 0\\nfrom = 0 | 1:1 2:50000\\nfrom = 1 | 0:1 2:1\\nfrom = 2 | 0:50000 1:1\\n' > pimprofreuse.out
+        ! {SOLVE} -o decisions && {SOLVE} -o decisions --switches switches --switch-cost 1000 2>&1"
+    ));
+    assert!(
+        said.contains("go to PIM") && !said.contains("warning"),
+        "{said}"
+    );
+    assert_eq!(sandbox.sh("awk '$1 == 2 { print $2 }' decisions"), "P\n");
+    let error = sandbox.fails(&format!(
+        "sed -i '3s/[0-9a-f]\\{{16\\}}/0123456789abcdef/' pimprofstats.out pim; {SOLVE} --switches switches"
+    ));
+    assert!(
+        error.contains("regions that the simulation lacks"),
+        "{error}"
+    );
+}

@@ -1,5 +1,6 @@
 // Lays out and draws the control-flow graph.
 "use strict";
+/* global svg, shade */
 /* exported drawGraph */
 
 /**
@@ -7,7 +8,7 @@
  * @property {number} number
  * @property {number[]} successors
  * @property {number} depth How many loops hold it.
- * @property {number} shade From 0 to 1.
+ * @property {number} heat
  * @property {string} classes
  *
  * @typedef {object} Slot A place in a layer, for a node or for an edge that passes through.
@@ -22,18 +23,6 @@ const [MAX_NODES, MAX_NEIGHBOURS] = [60, 6];
 const [NODE_WIDTH, NODE_HEIGHT, LAYER_HEIGHT] = [46, 22, 50];
 
 /**
- * @param {string} tag
- * @param {Record<string, string | number>} attributes
- * @param {(Node | string)[]} children
- */
-function svg(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
-  made.append(...children);
-  return made;
-}
-
-/**
  * The nodes around `centre` in reverse postorder, in which only back edges point backwards.
  * @param {GraphNode[]} all
  * @param {number} centre
@@ -42,9 +31,9 @@ function neighbourhood(all, centre) {
   const neighbours = new Map(all.map((node) => [node.number, [...node.successors]]));
   for (const node of all) for (const to of node.successors) neighbours.get(to)?.push(node.number);
   const near = new Set(all.length <= MAX_NODES ? neighbours.keys() : [centre]);
-  const shades = new Map(all.map((node) => [node.number, node.shade]));
+  const heats = new Map(all.map((node) => [node.number, node.heat]));
   for (const number of near) {
-    const hottest = (neighbours.get(number) ?? []).sort((a, b) => (shades.get(b) ?? 0) - (shades.get(a) ?? 0));
+    const hottest = (neighbours.get(number) ?? []).sort((a, b) => (heats.get(b) ?? 0) - (heats.get(a) ?? 0));
     for (const next of hottest.slice(0, MAX_NEIGHBOURS)) if (near.size < MAX_NODES) near.add(next);
   }
   const waiting = new Map(all.filter((it) => near.has(it.number)).map((it) => [it.number, it]));
@@ -150,8 +139,7 @@ function drawGraph(all, centre, choose) {
   const boxes = nodes.map((node, at) => {
     const label = svg("text", { x: slots[at].x, y: slots[at].layer * LAYER_HEIGHT }, `${node.number}`);
     const made = svg("g", { class: `node ${node.classes}` }, svg("rect", box(at, 0)), label);
-    made.style.setProperty("--heat", `${node.shade}`);
-    made.addEventListener("click", () => choose(node.number));
+    shade(made, node.heat).addEventListener("click", () => choose(node.number));
     return made;
   });
   const arrow = svg("marker",

@@ -1,0 +1,116 @@
+//! A CPU run beside a PIM run, and where each region goes.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::runs::Runs;
+use crate::binary::profile::{Locator, Profile};
+use crate::binary::{Binary, Position};
+use crate::format::decisions::{Decisions, Side};
+use crate::solver::{Costs, Model, speedup};
+use crate::tool::placement::{Effect, Located};
+use crate::tool::solve_options::ModelOptions;
+
+/// What the report knows beyond the run that shades it. Its lists go by function, then by region.
+#[derive(Default)]
+pub struct Comparison {
+    /// Where a decision file, or else the solver, puts each region.
+    pub sides: HashMap<Position, Side>,
+    pub pim: Option<Profile>,
+    pub placed: Option<Placed>,
+    pub warnings: Vec<String>,
+}
+
+/// What the cost model says of a placement.
+pub struct Placed {
+    pub effects: Vec<Vec<Effect>>,
+    /// The switches to and from each region, by the region at their other end.
+    pub switches: HashMap<Position, Vec<(Option<Position>, u64)>>,
+    pub time_ns: f64,
+    pub speedup: f64,
+}
+
+impl Comparison {
+    pub fn read(
+        binary: &Binary,
+        runs: &Runs,
+        decisions: Option<&Path>,
+        options: &ModelOptions,
+    ) -> Result<Self> {
+        let mut comparison = Self::default();
+        let decisions = (decisions.map(|file| comparison.follow(binary, file))).transpose()?;
+        let (Some(cpu), Some(pim)) = (&runs.timed, &runs.pim) else {
+            return Ok(comparison);
+        };
+        let mut profile = Profile::read(binary, std::slice::from_ref(pim))?;
+        comparison.warnings.append(&mut profile.warnings);
+        comparison.pim = Some(profile);
+        let Some(reuse) = &runs.reuse else {
+            comparison.warnings.push(format!(
+                "there is no pimprofreuse.out beside {}, so switches and the speed-up are \
+                 unknown: name it with --reuse",
+                cpu.display()
+            ));
+            return Ok(comparison);
+        };
+        let model = options.read(cpu, pim, reuse)?;
+        (comparison.warnings).extend_from_slice(&model.warnings);
+        match options.obstacle(&model).or(model.false_switches.clone()) {
+            Some(obstacle) => {
+                (comparison.warnings).push(format!("no speed-up is shown. {obstacle}"))
+            }
+            None => comparison.place(
+                &Located::new(binary, &model, cpu)?,
+                decisions,
+                &options.costs(),
+            ),
+        }
+        Ok(comparison)
+    }
+
+    fn follow(&mut self, binary: &Binary, file: &Path) -> Result<Decisions> {
+        let decisions = Decisions::read(file)?;
+        let mut locator = Locator::new(binary);
+        let positions = locator.locate(file, decisions.rows().iter().map(|it| it.region))?;
+        let rows = positions.into_iter().zip(decisions.rows());
+        self.sides = (rows.filter_map(|(at, row)| Some((at?, row.side)))).collect();
+        self.warnings.append(&mut locator.warnings);
+        let caveat = decisions.origin.caveat();
+        (self.warnings).extend(caveat.map(|it| format!("{} comes from {it}", file.display())));
+        Ok(decisions)
+    }
+
+    fn place(&mut self, located: &Located, decisions: Option<Decisions>, costs: &Costs) {
+        let Located {
+            model, positions, ..
+        } = located;
+        let sides = decisions.map_or_else(|| model.optimum(costs), |it| decided(model, &it));
+        let placed = positions.iter().zip(&sides);
+        (self.sides).extend(placed.filter_map(|(&at, &side)| Some((at?, side))));
+
+        let mut switches: HashMap<_, Vec<_>> = HashMap::new();
+        for switch in &model.switches {
+            let [from, to] = [switch.from, switch.to].map(|index| positions[index]);
+            for (own, other) in [(from, to), (to, from)] {
+                if let Some(own) = own {
+                    switches.entry(own).or_default().push((other, switch.count));
+                }
+            }
+        }
+        let time_ns = model.cost(&sides, costs).total_ns();
+        self.placed = Some(Placed {
+            effects: located.effects(&sides, costs),
+            switches,
+            time_ns,
+            speedup: speedup(model.time_on(Side::Cpu), time_ns),
+        });
+    }
+}
+
+/// A region that the decisions do not name stays on the CPU.
+fn decided(model: &Model, decisions: &Decisions) -> Vec<Side> {
+    let sides = model.regions.iter().map(|it| decisions.side(it.id));
+    sides.map(|side| side.unwrap_or(Side::Cpu)).collect()
+}

@@ -1,0 +1,34 @@
+//! Heat: how much of a run some code takes, in the best measure that the profile has.
+
+use serde::Serialize;
+
+use crate::binary::calls::CallGraph;
+use crate::binary::profile::Profile;
+use crate::binary::{Binary, Position, Source};
+
+/// Written with no more digits than the page shows.
+#[derive(Clone, Copy, Default)]
+pub struct Heat(pub f64);
+
+impl Serialize for Heat {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            0.0 | 100.0.. => serializer.serialize_u64(self.0.round() as u64),
+            _ => serializer.serialize_f32(self.0 as f32),
+        }
+    }
+}
+
+/// For each function, its lines that call a library's marked functions, with the heat of those.
+pub fn of_libraries<'a>(binary: &'a Binary, profile: &Profile) -> Vec<Vec<(Source<'a>, f64)>> {
+    let functions = binary.functions();
+    let mut lines = vec![Vec::new(); functions.len()];
+    let is_library = |index: usize| functions[index].source().is_some_and(|it| it.is_library);
+    if (0..functions.len()).any(|index| is_library(index) && profile.ran(index)) {
+        let heat = |at: Position| (profile.measure()).of(&profile.samples[at.function][at.region]);
+        for (at, source, heat) in CallGraph::new(binary, profile).library_costs(binary, heat) {
+            lines[at.function].push((source, heat));
+        }
+    }
+    lines
+}

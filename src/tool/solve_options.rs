@@ -1,0 +1,66 @@
+//! The options that set up the cost model, which `solve` and `report` share.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::solver::{Costs, MAX_COST_NS, Model};
+
+/// How to read the profiles, and what moving between the sides costs.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cost model", allow_negative_numbers = true)]
+pub struct ModelOptions {
+    /// Take the switch counts from this file of `pimtool trace --switches`, and not from Sniper's
+    #[arg(long, value_name = "FILE")]
+    switches: Option<PathBuf>,
+    /// Go on although the PIM run lacks regions that matter, and take them as free there
+    #[arg(long)]
+    allow_missing: bool,
+    /// Control passing to the other side, in nanoseconds
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.switch)]
+    switch_cost: f64,
+    /// The CPU writing back a cache line, in nanoseconds
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.cpu_flush)]
+    cpu_flush_cost: f64,
+    /// PIM writing back a cache line, in nanoseconds
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.pim_flush)]
+    pim_flush_cost: f64,
+    /// The CPU loading a cache line, in nanoseconds
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.cpu_fetch)]
+    cpu_fetch_cost: f64,
+    /// PIM loading a cache line, in nanoseconds
+    #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.pim_fetch)]
+    pim_fetch_cost: f64,
+}
+
+pub fn parse_cost(text: &str) -> Result<f64, String> {
+    let ns = text
+        .parse()
+        .ok()
+        .filter(|ns| (0.0..=MAX_COST_NS).contains(ns));
+    ns.ok_or_else(|| format!("expected nanoseconds, from 0 to {MAX_COST_NS:e}"))
+}
+
+impl ModelOptions {
+    pub fn costs(&self) -> Costs {
+        Costs {
+            switch: self.switch_cost,
+            cpu_flush: self.cpu_flush_cost,
+            pim_flush: self.pim_flush_cost,
+            cpu_fetch: self.cpu_fetch_cost,
+            pim_fetch: self.pim_fetch_cost,
+        }
+    }
+
+    pub fn read(&self, cpu: &Path, pim: &Path, reuse: &Path) -> Result<Model> {
+        Model::read(cpu, pim, reuse, self.switches.as_deref())
+    }
+
+    /// Why the times in `model` must not be used, if they must not.
+    pub fn obstacle(&self, model: &Model) -> Option<String> {
+        let lack = (model.missing_regions.as_ref()).filter(|_| !self.allow_missing)?;
+        Some(format!(
+            "{lack}. If that code does not run on PIM at all, add --allow-missing"
+        ))
+    }
+}
