@@ -5,43 +5,20 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::doubts::{Doubts, LEAST_MARKER_INSTRUCTIONS};
 use super::model::{Candidate, Model, Passage, SharedLine, Transition};
 use crate::format::ids::{FunctionId, RegionId};
 use crate::format::sniper_reuse::Reuse;
 use crate::format::sniper_stats::{Origin, RegionStats, Stats};
-use crate::format::switches::SwitchCounts;
 
 /// Far beyond any simulation. The limit keeps the minimum cut's sums within 128 bits.
-const MAX_TOTAL_COUNT: u64 = 1 << 62;
+pub(super) const MAX_TOTAL_COUNT: u64 = 1 << 62;
 /// The thread count selects a little code, so a PIM run may lack this share of the CPU run's time.
-const MAX_MISSING_SHARE: f64 = 0.01;
+pub(super) const MAX_MISSING_SHARE: f64 = 0.01;
 
 /// What a file holds, with the name by which messages call it.
 pub type Named<'a, T> = (&'a Path, &'a T);
 
 impl Model {
-    /// Reads the CPU run's statistics, the PIM run's, and the CPU run's reuse file.
-    /// The switch counts in the file `traced`, if there is one, replace the reuse file's.
-    pub fn read(cpu: &Path, pim: &Path, reuse: &Path, traced: Option<&Path>) -> Result<Self> {
-        let stats = Stats::read(cpu)?;
-        let mut model = Self::join(
-            (cpu, &stats),
-            (pim, &Stats::read(pim)?),
-            (reuse, &Reuse::read(reuse)?),
-        )?;
-        if let Some(file) = traced {
-            let counts = SwitchCounts::read(file)?;
-            (model.replace_switches(&counts))
-                .with_context(|| format!("{} does not fit {}", file.display(), cpu.display()))?;
-        }
-        let mut doubts = Doubts::of(&stats, &model.passages, LEAST_MARKER_INSTRUCTIONS);
-        let sign = doubts.false_switches.take();
-        model.false_switches = sign.map(|sign| format!("{}: {sign}", cpu.display()));
-        model.timing_doubts = doubts.warnings(cpu);
-        Ok(model)
-    }
-
     /// It is an error if the three come from different programs.
     pub fn join(
         (cpu_path, cpu): Named<Stats>,
@@ -81,29 +58,7 @@ impl Model {
         Ok(model)
     }
 
-    /// A native run may pass through a little code that the simulated one did not.
-    fn replace_switches(&mut self, counts: &SwitchCounts) -> Result<()> {
-        let indices: HashMap<_, _> = self.regions.iter().map(|it| it.id).zip(0..).collect();
-        let passages: Vec<Passage> = (counts.rows.iter())
-            .filter_map(|row| Some((*indices.get(&row.from)?, *indices.get(&row.to)?, row.count)))
-            .collect();
-        let all: f64 = counts.rows.iter().map(|row| row.count as f64).sum();
-        let known: f64 = passages.iter().map(|&(.., count)| count as f64).sum();
-        ensure!(
-            all <= MAX_TOTAL_COUNT as f64,
-            "the counts add up to more than 2^62"
-        );
-        ensure!(
-            all - known <= MAX_MISSING_SHARE * all,
-            "{} of its {all} switches are in regions that the simulation lacks: trace the program \
-             that was simulated, with the same input and the same number of threads",
-            all - known
-        );
-        self.set_switches(passages);
-        Ok(())
-    }
-
-    fn set_switches(&mut self, passages: Vec<Passage>) {
+    pub(super) fn set_switches(&mut self, passages: Vec<Passage>) {
         let transition = |&(from, to, count): &Passage| Transition { from, to, count };
         self.switches = passages.iter().map(transition).collect();
         (self.switches).sort_unstable_by_key(|it| (it.from, it.to, u64::MAX - it.count));

@@ -1,6 +1,6 @@
 //! Choosing the regions to offload.
 //!
-//! [`Model::read`] joins Sniper's three files, [`Model::optimum`] finds the cheapest placement, and
+//! [`ModelFiles::read`] joins Sniper's three files, [`Model::optimum`] finds the cheapest placement, and
 //! the model's other methods say where a placement's time goes. A placement is one [`Side`] for
 //! each of [`Model::regions`].
 //!
@@ -8,6 +8,7 @@
 
 mod cost;
 pub mod doubts;
+mod files;
 mod join;
 mod model;
 mod optimum;
@@ -15,5 +16,6 @@ mod rules;
 mod sweep;
 
 pub use cost::{Breakdown, CostKind, Costs, MAX_COST_NS, speedup};
+pub use files::ModelFiles;
 pub use model::Model;
 pub use sweep::{Interval, Sweep};

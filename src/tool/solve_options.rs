@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::solver::{Costs, MAX_COST_NS, Model};
+use crate::solver::{Costs, MAX_COST_NS, Model, ModelFiles};
 
 /// How to read the profiles, and what moving between the sides costs.
 #[derive(clap::Args)]
@@ -13,6 +13,9 @@ pub struct ModelOptions {
     /// Take the switch counts from this file of `pimtool trace --switches`, and not from Sniper's
     #[arg(long, value_name = "FILE")]
     switches: Option<PathBuf>,
+    /// Take the reuse segments from the files in this folder, such as an estimate's folder cpu
+    #[arg(long, value_name = "FOLDER")]
+    segments: Option<PathBuf>,
     /// Go on although the PIM run lacks regions that matter, and take them as free there
     #[arg(long)]
     allow_missing: bool,
@@ -53,7 +56,14 @@ impl ModelOptions {
     }
 
     pub fn read(&self, cpu: &Path, pim: &Path, reuse: &Path) -> Result<Model> {
-        Model::read(cpu, pim, reuse, self.switches.as_deref())
+        let files = ModelFiles {
+            cpu,
+            pim,
+            reuse,
+            switches: self.switches.as_deref(),
+            segments: self.segments.as_deref(),
+        };
+        files.read()
     }
 
     /// Why the times in `model` must not be used, if they must not.

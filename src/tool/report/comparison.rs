@@ -9,7 +9,7 @@ use super::runs::Runs;
 use crate::binary::profile::{Locator, Profile};
 use crate::binary::{Binary, Position};
 use crate::format::decisions::{Decisions, Side};
-use crate::solver::{Costs, Model, speedup};
+use crate::solver::{Costs, Model};
 use crate::tool::placement::{Effect, Located};
 use crate::tool::solve_options::ModelOptions;
 
@@ -28,8 +28,8 @@ pub struct Placed {
     pub effects: Vec<Vec<Effect>>,
     /// The switches to and from each region, by the region at their other end.
     pub switches: HashMap<Position, Vec<(Option<Position>, u64)>>,
-    pub time_ns: f64,
-    pub speedup: f64,
+    /// The run's time with everything on the CPU, with everything on PIM, and as placed.
+    pub times_ns: [f64; 3],
 }
 
 impl Comparison {
@@ -103,8 +103,7 @@ impl Comparison {
         self.placed = Some(Placed {
             effects: located.effects(&sides, costs),
             switches,
-            time_ns,
-            speedup: speedup(model.time_on(Side::Cpu), time_ns),
+            times_ns: [model.time_on(Side::Cpu), model.time_on(Side::Pim), time_ns],
         });
     }
 }

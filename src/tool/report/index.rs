@@ -3,13 +3,14 @@
 use serde::Serialize;
 
 use super::columns::{self, Column};
-use super::comparison::Comparison;
+use super::comparison::{Comparison, Placed};
 use super::memory::{Roof, Traffic};
 use super::rows::Tables;
 use crate::binary::Binary;
 use crate::binary::prediction::predict;
 use crate::binary::profile::{Measure, Profile};
 use crate::format::decisions::Side;
+use crate::solver::speedup;
 use crate::tool::region_table::Subject;
 
 /// Code that takes less of the run than this gets no headline and no warning.
@@ -129,26 +130,30 @@ impl Findings<'_> {
             true => add("regions", regions.to_string()),
             false => add("regions on PIM", format!("{} of {regions}", on_pim.count())),
         }
-        match &comparison.pim {
-            Some(pim) => {
+        match (&comparison.placed, &comparison.pim) {
+            (
+                Some(Placed {
+                    times_ns: [cpu, pim, placed],
+                    ..
+                }),
+                _,
+            ) => {
+                for (label, ns) in [("CPU only", cpu), ("PIM only", pim), ("offloaded", placed)] {
+                    add(label, duration(*ns));
+                }
+                let label = profile
+                    .origin
+                    .caveat()
+                    .map_or("speed-up", |_| "estimated speed-up");
+                add(label, format!("{:.2}x", speedup(*cpu, *placed)));
+            }
+            (None, Some(pim)) => {
                 add("CPU only", duration(total));
                 add("PIM only", duration(pim.total().time_ns));
             }
-            None if profile.has_times => add(unit, duration(total)),
-            None if profile.has_counts => add(unit, scaled(total, ["", "K", "M", "G"])),
-            None => {}
-        }
-        if let Some(placed) = &comparison.placed {
-            add("offloaded", duration(placed.time_ns));
-            let is_estimate = profile.origin.caveat().is_some();
-            add(
-                if is_estimate {
-                    "estimated speed-up"
-                } else {
-                    "speed-up"
-                },
-                format!("{:.2}x", placed.speedup),
-            );
+            _ if profile.has_times => add(unit, duration(total)),
+            _ if profile.has_counts => add(unit, scaled(total, ["", "K", "M", "G"])),
+            _ => {}
         }
         for (id, sample) in &profile.unplaced {
             let share = measure.of(sample) / total;

@@ -158,7 +158,7 @@ fn one_scale_shades_everything_and_warnings_take_no_room() {
     let height = page.eval("one('#source').clientHeight");
     for row in page.texts("#rows .name") {
         page.click("#rows .name", &row);
-        let is_by_legend = "all('.share, #source .weight').filter((it) => it.textContent).every((it) => {
+        let is_by_legend = "all('td.share, #source .weight').filter((it) => it.textContent).every((it) => {
             const [share, step] = [parseFloat(it.textContent), Number(it.closest('[data-heat]').dataset.heat)];
             return share + 0.05 >= [0, 0.1, 1, 5, 20][step] && share - 0.05 <= [0.1, 1, 5, 20, 100][step]; })";
         assert_eq!(page.eval(is_by_legend), true, "{row}");

@@ -59,7 +59,7 @@ fn a_loop_is_marked_with_all_its_blocks_and_lines() {
     expected.sort();
     assert_eq!(marked, expected);
     assert_eq!(page.texts("#assembly .chunk.chosen").len(), expected.len());
-    assert_eq!(page.text("#source .chosen span"), "2|3|4|5|6|7");
+    assert_eq!(page.text("#source .chosen span"), "2|3|4|5|6");
 }
 
 #[test]

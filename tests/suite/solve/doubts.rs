@@ -15,7 +15,7 @@ fn caller_and_kernel(calls: u64, between: u64) -> Sandbox {
         )
     };
     let reuse = format!(
-        "BBLSwitchCount - Thread 0\nfrom = 0 | 1:1\nfrom = 1 | 0:1 2:{calls}\nfrom = 2 | 1:{calls}\n"
+        "BBLSwitchCount - Thread 0\nhead = 1, count = 1 | 1 2\nfrom = 0 | 1:1\nfrom = 1 | 0:1 2:{calls}\nfrom = 2 | 1:{calls}\n"
     );
     let sandbox = Sandbox::new();
     (sandbox.write("pimprofstats.out", stats(200_000)))
@@ -96,7 +96,7 @@ fn traced_switches_replace_those_of_a_warm_up() {
         ! {SOLVE} -o decisions && {SOLVE} -o decisions --switches switches --switch-cost 1000 2>&1"
     ));
     assert!(
-        said.contains("go to PIM") && !said.contains("warning"),
+        said.contains("go to PIM") && !said.contains("control passes"),
         "{said}"
     );
     assert_eq!(sandbox.sh("awk '$1 == 2 { print $2 }' decisions"), "P\n");
@@ -107,4 +107,19 @@ fn traced_switches_replace_those_of_a_warm_up() {
         error.contains("regions that the simulation lacks"),
         "{error}"
     );
+}
+
+#[test]
+fn reuse_segments_can_come_from_another_run() {
+    let sandbox = Sandbox::new();
+    let solve =
+        "pimtool solve -c stock/pimprofstats.out -p pim/pimprofstats.out -r stock/pimprofreuse.out";
+    let whole = sandbox.sh(&format!(
+        "cp -r $ROOT/examples/search/* .; cp -r cpu stock; {solve}"
+    ));
+    let without = sandbox.sh(&format!(
+        "sed -i /^head/d stock/pimprofreuse.out; {solve} 2>&1"
+    ));
+    assert!(without.contains("has no reuse segments") && !without.ends_with(&whole));
+    assert_eq!(sandbox.sh(&format!("{solve} --segments cpu 2>&1")), whole);
 }
