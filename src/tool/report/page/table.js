@@ -27,8 +27,8 @@ function columnsOf(tab) {
     { title: "Size", key: (row) => row[4], help: "Machine instructions, without markers" },
     index.counted && { title: "Count", key: (row) => row[5], help: "How often its first block ran" },
     index.unit !== null && { title: "Share", key: (row) => row[6], show: (row) => percent(row[6]), style: "share" },
-    index.unit !== null && { title: index.heading, key: (row) => row[6] },
     index.decided && { title: "On PIM", key: (row) => row[7], show: side },
+    index.unit !== null && { title: index.heading, key: (row) => row[6] },
     ...index.columns.map((column, at) => ({ ...column, key: (/** @type {Row} */ row) => row[9][at] })),
   ];
   return all.flatMap((column) => column || []);
