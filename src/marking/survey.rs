@@ -74,7 +74,9 @@ impl<'m> Surveyor<'m> {
         let mut functions = Vec::new();
         for &function in &group.functions {
             let is_selected = filter.selects(function, &self.annotations);
-            if !(kind.needs_support && is_called_by_support(function)) {
+            // A decision file may name any function, and must find it in the program.
+            let is_spared = kind.needs_support && group.decisions.is_none();
+            if !(is_spared && is_called_by_support(function)) {
                 let offload = filter.offload_position(function).filter(|_| is_selected);
                 functions.extend(self.finding(group, function, is_selected, offload, cx)?);
             }

@@ -4,9 +4,14 @@ use std::fs;
 
 use super::system::Tid;
 
-/// Those of Open MPI, of PMIx, and of MPICH and its relatives.
-const RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"];
-const SIZE_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];
+/// Those of Open MPI, MPICH and its relatives, PMIx and MVAPICH.
+const RANK_VARIABLES: [&str; 4] = [
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PMIX_RANK",
+    "MV2_COMM_WORLD_RANK",
+];
+const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"];
 
 /// A process's place in an MPI job, as far as its variables tell.
 pub struct Membership {
@@ -32,12 +37,12 @@ impl Membership {
     }
 }
 
-/// The rank of this process, if an MPI launcher started it.
-pub fn own_rank() -> Option<u32> {
-    Membership::of(Tid(std::process::id().cast_signed())).rank
-}
-
-/// The rank of process `pid`, if an MPI launcher started it.
+/// The rank of a process, if an MPI launcher started it.
 pub fn rank_of(pid: u32) -> Option<u32> {
     Membership::of(Tid(pid.cast_signed())).rank
+}
+
+/// The rank of this process, if an MPI launcher started it.
+pub fn own_rank() -> Option<u32> {
+    rank_of(std::process::id())
 }

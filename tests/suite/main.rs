@@ -10,5 +10,6 @@ mod marking;
 mod passes;
 mod report;
 mod runtime;
+mod simulators;
 mod solve;
 mod trace;

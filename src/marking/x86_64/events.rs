@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::asm::Asm;
 use crate::format::decisions::Side;
 use crate::format::frame_notes::{Protocol, Region};
-use crate::marking::support::{Runtime, SharedSection};
+use crate::marking::support::{Piece, Runtime, SharedSection};
 use crate::marking::unwinding::call_support;
 
 pub const OWN_BITS: u32 = 8;
@@ -27,9 +27,16 @@ pub fn define(runtime: &mut Runtime, protocol: Protocol, code: &str, name: &str,
          .type {name},@object\n.size {name},{size}\n{name}: .zero {size}"
     );
     runtime.define(name, &state);
+    let mut unless_resolving = "";
+    if runtime.is_shared() {
+        // A library's ifunc resolvers run before its thread-local variables can be found.
+        runtime.include(Piece::Resolvers);
+        unless_resolving = "call __pimcc2_is_resolving\ntest %al,%al\njz 9f\npop %rdx\nret\n9:\n";
+    }
     // The linker knows this sequence by its prefixes, and shortens it in an executable.
     let find_state = format!(
-        "push %rdx\n.cfi_adjust_cfa_offset 8\n.byte 0x66\nlea {name}@tlsgd(%rip),%rdi\n\
+        "push %rdx\n.cfi_adjust_cfa_offset 8\n{unless_resolving}\
+         .byte 0x66\nlea {name}@tlsgd(%rip),%rdi\n\
          .byte 0x66,0x66,0x48\ncall __tls_get_addr@PLT\npop %rdx\n.cfi_adjust_cfa_offset -8"
     );
     let code = (code.replace("FIND_STATE", &find_state)).replace("STATE_SIZE", &size.to_string());

@@ -1,6 +1,6 @@
 //! Two ways to load the registers of Sniper's markers.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
 use super::asm::Asm;
@@ -274,10 +274,21 @@ impl<'m> Writer<'m> for Threaded<'m> {
 
     fn finish(&mut self) -> Result<()> {
         for &(phi, side) in &self.side_phis {
+            let constant = Builder::before(*phi).module().const_int(32, side);
             for from in phi.block().predecessors() {
                 let left = self.left_in_rcx.get(&from).filter(|left| left.0 == side);
-                let constant = || Builder::before(*phi).module().const_int(32, side);
-                phi.add_incoming(left.map_or_else(constant, |left| left.1), from)?;
+                phi.add_incoming(left.map_or(constant, |left| left.1), from)?;
+            }
+        }
+        // Where the side always changes, its load belongs in this block, not in those before it.
+        for &(phi, side) in &self.side_phis {
+            if phi.incoming().all(|(value, _)| value.is_constant()) {
+                let mut asm = Asm::new(Builder::at_start(phi.block()));
+                asm.line(format_args!("mov $${side},%ecx"));
+                let position = asm.output(ECX.0, ECX.1);
+                let loaded = asm.flush()?.get(position)?.context("asm has no output")?;
+                phi.replace_all_uses_with(loaded)?;
+                phi.erase()?;
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ use super::events;
 use super::kind::{Kind, RoiCode, Spot, Writer};
 use crate::format::frame_notes::{Protocol, Region};
 use crate::format::ids::RegionId;
+use crate::ir::ValueKind;
 use crate::marking::support::Runtime;
 
 const ROI: RoiCode = RoiCode {
@@ -23,23 +24,30 @@ pub const OFFLOADING: Kind = Kind {
                 mov __pimcc1_zsim_waiting@GOTPCREL(%rip),%rax\nmovb $0,(%rax)",
         ..ROI
     }),
-    writer: Some(|_, runtime| {
+    writer: Some(|marked, runtime| {
         let (code, size) = (include_str!("zsim.s"), 4 + 4 * 256);
         events::define(runtime, Protocol::Zsim, code, "__pimcc1_zsim_thread", size);
-        Box::new(Offloads)
+        let mut users = marked.function.users();
+        let is_resolver = users.any(|user| user.kind() == ValueKind::GlobalIFunc);
+        Box::new(Offloads { is_resolver })
     }),
     needs_support: true,
-    ..ROI_ALONE
 };
 
 /// A byte that is 1 until the region of interest starts. A program that has none lacks the byte.
 const WAITING: &str = ".section .data.__pimcc1_zsim_waiting,\"awG\",@progbits,__pimcc1_zsim_waiting,comdat\n\
     .type __pimcc1_zsim_waiting,@object\n.size __pimcc1_zsim_waiting,1\n__pimcc1_zsim_waiting: .byte 1";
 
-struct Offloads;
+struct Offloads {
+    /// An ifunc resolver gets no markers, since it may start before its thread has storage.
+    is_resolver: bool,
+}
 
 impl<'m> Writer<'m> for Offloads {
     fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
+        if self.is_resolver {
+            return Ok(());
+        }
         events::call(asm, Protocol::Zsim, region, ends, 0)
     }
 

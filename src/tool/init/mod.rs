@@ -35,6 +35,8 @@ enum File {
     Cargo,
     /// Print the C header pimcc.h
     Header,
+    /// Print the script with which stock Sniper times the regions of --pim-marker=sniper
+    Sniper,
 }
 
 impl File {
@@ -45,6 +47,7 @@ impl File {
             Self::Meson => (include_str!("../../../wrappers/meson.ini"), "\\'"),
             Self::Cargo => (include_str!("../../../wrappers/cargo-config.toml"), "\\\""),
             Self::Header => (include_str!("../../../wrappers/pimcc.h"), ""),
+            Self::Sniper => (include_str!("../../../wrappers/sniper.py"), ""),
         }
     }
 }

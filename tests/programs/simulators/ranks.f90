@@ -1,0 +1,12 @@
+! Each rank adds its number to a sum. It includes mpif.h, because the module files of an MPI
+! library suit only the compiler that built them.
+program ranks
+  implicit none
+  include 'mpif.h'
+  integer :: rank, total, error
+  call MPI_Init(error)
+  call MPI_Comm_rank(MPI_COMM_WORLD, rank, error)
+  call MPI_Reduce(rank + 1, total, 1, MPI_INTEGER, MPI_SUM, 0, MPI_COMM_WORLD, error)
+  if (rank == 0) print '(i0)', total
+  call MPI_Finalize(error)
+end program
