@@ -4,6 +4,7 @@ use std::ffi::c_char;
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
+use inkwell::attributes::Attribute;
 use inkwell::llvm_sys::LLVMAttributeFunctionIndex;
 
 use super::ffi::*;
@@ -89,8 +90,7 @@ impl<'m> Call<'m> {
 
 /// LLVM's number for an attribute, or 0.
 fn kind_of(name: &str) -> u32 {
-    // SAFETY: the name is only read.
-    unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) }
+    Attribute::get_named_enum_kind_id(name)
 }
 
 /// LLVM numbers its attributes by group, each in alphabetical order: flags, those with a type,

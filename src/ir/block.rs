@@ -1,31 +1,21 @@
 //! Basic blocks.
 
 use anyhow::{Result, ensure};
+use inkwell::basic_block::BasicBlock;
 
 use super::ffi::*;
-use super::value::handle;
-use super::{Function, Global, Instruction, Module, Opcode, Phi, Value};
-
-handle! {
-    /// A basic block.
-    Block: Value
-}
+use super::{Block, Function, Global, Instruction, Module, Opcode, Phi};
 
 impl Module {
     pub(super) fn block(&self, raw: LLVMBasicBlockRef) -> Block<'_> {
         // SAFETY: callers pass a live block.
         Block(self.value(unsafe { LLVMBasicBlockAsValue(raw) }))
     }
-
-    pub(super) fn optional_block(&self, raw: LLVMBasicBlockRef) -> Option<Block<'_>> {
-        (!raw.is_null()).then(|| self.block(raw))
-    }
 }
 
 impl<'m> Block<'m> {
     pub(super) fn raw_block(self) -> LLVMBasicBlockRef {
-        // SAFETY: it is a live block.
-        unsafe { LLVMValueAsBasicBlock(self.raw) }
+        self.safe().as_mut_ptr()
     }
 
     /// The block pointer of `other`, if both are in one function and neither is erased.
@@ -41,10 +31,10 @@ impl<'m> Block<'m> {
 
     /// The function that it is in.
     pub fn function(self) -> Function<'m> {
-        // SAFETY: it is a live block, and even an erased one has a parent.
+        let parent = self.safe().get_parent();
         Function(Global(
             self.module
-                .value(unsafe { LLVMGetBasicBlockParent(self.raw_block()) }),
+                .adopt(parent.expect("even an erased block is in a function")),
         ))
     }
 
@@ -67,10 +57,9 @@ impl<'m> Block<'m> {
 
     /// Its first instruction, unless it is empty.
     pub fn first_instruction(self) -> Option<Instruction<'m>> {
-        // SAFETY: it is a live block.
-        self.module
-            .optional(unsafe { LLVMGetFirstInstruction(self.raw_block()) })
-            .map(Instruction)
+        Some(Instruction(
+            self.module.adopt(self.safe().get_first_instruction()?),
+        ))
     }
 
     /// Its first instruction that is not a phi.
@@ -98,10 +87,9 @@ impl<'m> Block<'m> {
 
     /// The instruction that ends it. A block under construction has none yet.
     pub fn terminator(self) -> Option<Instruction<'m>> {
-        // SAFETY: it is a live block.
-        self.module
-            .optional(unsafe { LLVMGetBasicBlockTerminator(self.raw_block()) })
-            .map(Instruction)
+        Some(Instruction(
+            self.module.adopt(self.safe().get_terminator()?),
+        ))
     }
 
     /// Where its terminator may go, once for each edge.
@@ -123,9 +111,10 @@ impl<'m> Block<'m> {
 
     /// The block that is printed after it.
     pub fn next(self) -> Option<Block<'m>> {
-        // SAFETY: it is a live block with a parent.
-        self.module
-            .optional_block(unsafe { LLVMGetNextBasicBlock(self.raw_block()) })
+        Some(
+            self.module
+                .block(self.safe().get_next_basic_block()?.as_mut_ptr()),
+        )
     }
 
     /// Adds an empty block right after it.
@@ -137,24 +126,26 @@ impl<'m> Block<'m> {
 
     /// Moves it before another block of its function. Edges stay as they are.
     pub fn move_before(self, other: Block<'m>) -> Result<()> {
-        self.move_beside(other, LLVMMoveBasicBlockBefore)
+        self.move_beside(other, BasicBlock::move_before)
     }
 
     /// Moves it after another block of its function. Edges stay as they are.
     pub fn move_after(self, other: Block<'m>) -> Result<()> {
-        self.move_beside(other, LLVMMoveBasicBlockAfter)
+        self.move_beside(other, BasicBlock::move_after)
     }
 
     fn move_beside(
         self,
         other: Block<'m>,
-        relink: unsafe extern "C" fn(LLVMBasicBlockRef, LLVMBasicBlockRef),
+        relink: fn(BasicBlock<'m>, BasicBlock<'m>) -> Result<(), ()>,
     ) -> Result<()> {
-        let place = self.sibling(other)?;
+        self.sibling(other)?;
         if self != other {
             self.edit();
-            // SAFETY: they are distinct live blocks of one function.
-            unsafe { relink(self.raw_block(), place) };
+            ensure!(
+                relink(self.safe(), other.safe()).is_ok(),
+                "the block is in no function"
+            );
         }
         Ok(())
     }

@@ -275,8 +275,8 @@ impl<'m> Builder<'m> {
     /// A call of `function`, with its calling convention.
     pub fn call(self, function: Function<'m>, arguments: &[Value<'m>]) -> Result<Call<'m>> {
         let call = self.call_indirect(function.value_type(), function, arguments)?;
-        // SAFETY: it is a live call.
-        unsafe { LLVMSetInstructionCallConv(call.raw, function.calling_convention()) };
+        call.safe_call()
+            .set_call_convention(function.calling_convention());
         Ok(call)
     }
 

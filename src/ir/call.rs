@@ -1,15 +1,9 @@
 //! Calls of all three kinds, and inline assembly.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 
 use super::ffi::*;
-use super::value::handle;
-use super::{Function, Instruction, Opcode, TailCall, Type, Value};
-
-handle! {
-    /// A `call`, `invoke` or `callbr`.
-    Call: Instruction
-}
+use super::{Call, Function, Instruction, Opcode, TailCall, Type, Value};
 
 /// A piece of inline assembly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -113,27 +107,19 @@ impl<'m> Call<'m> {
 
     /// LLVM's number for its calling convention.
     pub fn calling_convention(self) -> u32 {
-        // SAFETY: it is a live call.
-        unsafe { LLVMGetInstructionCallConv(self.raw) }
+        self.safe_call().get_call_convention()
     }
 
     /// Its tail-call marker. Only a plain `call` can have one.
     pub fn tail_call(self) -> TailCall {
-        if self.opcode() != Opcode::Call {
-            return TailCall::None;
-        }
-        // SAFETY: it is a live plain call.
-        unsafe { LLVMGetTailCallKind(self.raw).into() }
+        (self.safe().get_tail_call_kind()).map_or(TailCall::None, Into::into)
     }
 
     /// Sets the tail-call marker of a plain `call`.
     pub fn set_tail_call(self, kind: TailCall) -> Result<()> {
-        ensure!(
-            self.opcode() == Opcode::Call,
-            "only a plain call has a tail-call marker"
-        );
-        // SAFETY: it is a live plain call.
-        unsafe { LLVMSetTailCallKind(self.edit(), kind.into()) };
+        (self.safe().set_tail_call_kind(kind.into()).ok())
+            .context("only a plain call has a tail-call marker")?;
+        self.edit();
         Ok(())
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
-use inkwell::llvm_sys::comdat::{LLVMGetComdat, LLVMSetComdat};
 
 use super::ffi::*;
 use super::{Block, Builder, Function, Instruction, Linkage, Value};
@@ -95,9 +94,9 @@ impl<'m> Function<'m> {
         );
         let copy = self.module.add_function(name, self.value_type())?;
         // SAFETY: both are live functions of one type.
-        unsafe {
-            copy_function_attributes(copy.raw, self.raw);
-            LLVMSetComdat(copy.raw, LLVMGetComdat(self.raw));
+        unsafe { copy_function_attributes(copy.raw, self.raw) };
+        if let Some(comdat) = self.safe_global().get_comdat() {
+            copy.safe_global().set_comdat(comdat);
         }
         copy.set_linkage(Linkage::Internal);
         let mut map = self.parameters().zip(copy.parameters()).collect();

@@ -16,9 +16,7 @@ impl Module {
 
     /// The array of these bytes. No NUL is added.
     pub fn const_bytes(&self, bytes: &[u8]) -> Value<'_> {
-        let (start, len) = (bytes.as_ptr().cast(), bytes.len());
-        // SAFETY: the context is live, and the bytes are copied.
-        self.value(unsafe { LLVMConstStringInContext2(self.context.raw, start, len, 1) })
+        self.adopt(self.safe_context().const_string(bytes, false))
     }
 }
 

@@ -3,13 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::ffi::*;
-use super::value::handle;
-use super::{Block, Builder, Instruction, Opcode, Value};
-
-handle! {
-    /// A `phi`: one value for each edge into its block.
-    Phi: Instruction
-}
+use super::{Block, Builder, Instruction, Opcode, Phi, Value};
 
 impl<'m> Phi<'m> {
     fn entry(self, index: usize) -> Option<(Value<'m>, Block<'m>)> {

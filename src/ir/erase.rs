@@ -3,38 +3,14 @@
 //! An erased instruction or block moves to a function of a hidden module, and loses its operands so
 //! that it is nobody's user. Functions cannot move, so they wait as nameless declarations.
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 
 use super::builder::RawBuilder;
 use super::ffi::*;
+use super::state::Graveyard;
 use super::{Block, Builder, Function, Instruction, Linkage, Module, Use, Value, ValueKind};
-
-#[derive(Default)]
-pub(super) struct Graveyard {
-    /// The first block of the hidden function.
-    block: OnceCell<LLVMBasicBlockRef>,
-    functions: RefCell<HashSet<LLVMValueRef>>,
-    replacements: RefCell<Replacements>,
-}
-
-/// Replacing a global frees the constants that mention it, so that waits as well.
-#[derive(Default)]
-struct Replacements {
-    in_order: Vec<(LLVMValueRef, LLVMValueRef)>,
-    /// Whether constants will mention each global that takes part, once all are done.
-    stays: HashMap<LLVMValueRef, bool>,
-}
-
-impl Graveyard {
-    pub(super) fn replace_later(&self, old: LLVMValueRef, new: LLVMValueRef) {
-        let mut replacements = self.replacements.borrow_mut();
-        replacements.in_order.push((old, new));
-        replacements.stays.extend([(old, false), (new, true)]);
-    }
-}
 
 impl Module {
     /// Reads a list now, and later skips what has been erased since.

@@ -5,13 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 
 use super::ffi::*;
-use super::value::handle;
-use super::{Block, Global, Instruction, Module, Type, TypeKind, Value};
-
-handle! {
-    /// A function, with a body or without.
-    Function: Global
-}
+use super::{Block, Function, Global, Instruction, Module, Type, TypeKind, Value};
 
 impl Module {
     /// All functions, declarations included.
@@ -86,22 +80,16 @@ impl<'m> Function<'m> {
 
     /// Its blocks, in the order in which they are printed.
     pub fn blocks(self) -> impl DoubleEndedIterator<Item = Block<'m>> {
-        // SAFETY: it is a live function, and the list is read at once.
-        let list = unsafe {
-            linked(LLVMGetFirstBasicBlock(self.raw), |raw| {
-                LLVMGetNextBasicBlock(raw)
-            })
-        };
-        self.module
-            .snapshot(list.map(|raw| self.module.block(raw).raw))
-            .map(Block)
+        let list = std::iter::successors(self.entry(), |block| block.next());
+        self.module.snapshot(list.map(|block| block.raw)).map(Block)
     }
 
     /// The block where it starts, unless it is a declaration.
     pub fn entry(self) -> Option<Block<'m>> {
-        // SAFETY: it is a live function.
-        self.module
-            .optional_block(unsafe { LLVMGetFirstBasicBlock(self.raw) })
+        Some(
+            self.module
+                .block(self.safe().get_first_basic_block()?.as_mut_ptr()),
+        )
     }
 
     /// The instructions of all its blocks.
@@ -113,12 +101,16 @@ impl<'m> Function<'m> {
     pub fn append_block(self, name: &str) -> Result<Block<'m>> {
         self.module.usable(self)?;
         self.forget_debug_entry_if_declared();
-        let name = c_string(name.as_bytes());
-        // SAFETY: it is a live function of this context, and the name is copied.
-        let raw = unsafe {
-            LLVMAppendBasicBlockInContext(self.module.context.raw, self.edit(), name.as_ptr())
-        };
-        Ok(self.module.block(raw))
+        self.edit();
+        let block = self
+            .module
+            .safe_context()
+            .append_basic_block(self.safe(), "");
+        let block = self.module.block(block.as_mut_ptr());
+        if !name.is_empty() {
+            block.set_name(name);
+        }
+        Ok(block)
     }
 
     /// Whether it is one of LLVM's own, such as `llvm.memcpy`.
@@ -151,8 +143,7 @@ impl<'m> Function<'m> {
 
     /// LLVM's number for its calling convention: 0 is C's, 8 is `fastcc`.
     pub fn calling_convention(self) -> u32 {
-        // SAFETY: it is a live function.
-        unsafe { LLVMGetFunctionCallConv(self.raw) }
+        self.safe().get_call_conventions()
     }
 
     /// Each block's label as text IR shows it, such as `%for.body` or `%7`, in one walk.

@@ -3,20 +3,12 @@
 use std::ffi::CStr;
 
 use anyhow::{Result, ensure};
+use inkwell::llvm_sys::{LLVMLinkage, LLVMVisibility};
 
 use super::ffi::*;
-use super::value::handle;
-use super::{Function, Linkage, Module, ThreadLocal, Type, Value, Visibility};
-
-handle! {
-    /// A function, global variable, alias or ifunc. As a value, it is its address.
-    Global: Value
-}
-
-handle! {
-    /// A global variable.
-    GlobalVariable: Global
-}
+use super::{
+    Function, Global, GlobalVariable, Linkage, Module, ThreadLocal, Type, Value, Visibility,
+};
 
 impl Module {
     /// The global variables.
@@ -154,32 +146,33 @@ impl<'m> Global<'m> {
 
     /// Whether it has no body or initializer in this module.
     pub fn is_declaration(self) -> bool {
-        // SAFETY: it is a live global.
-        unsafe { LLVMIsDeclaration(self.raw) != 0 }
+        self.safe_global().is_declaration()
     }
 
     /// How it is linked.
     pub fn linkage(self) -> Linkage {
-        // SAFETY: it is a live global.
-        unsafe { LLVMGetLinkage(self.raw).into() }
+        let linkage: LLVMLinkage = self.safe_global().get_linkage().into();
+        linkage.into()
     }
 
     /// Sets how it is linked.
     pub fn set_linkage(self, linkage: Linkage) {
-        // SAFETY: it is a live global.
-        unsafe { LLVMSetLinkage(self.edit(), linkage.into()) }
+        self.edit();
+        self.safe_global()
+            .set_linkage(LLVMLinkage::from(linkage).into());
     }
 
     /// Whether other shared objects can see it.
     pub fn visibility(self) -> Visibility {
-        // SAFETY: it is a live global.
-        unsafe { LLVMGetVisibility(self.raw).into() }
+        let visibility: LLVMVisibility = self.safe_global().get_visibility().into();
+        visibility.into()
     }
 
     /// Sets whether other shared objects can see it.
     pub fn set_visibility(self, visibility: Visibility) {
-        // SAFETY: it is a live global.
-        unsafe { LLVMSetVisibility(self.edit(), visibility.into()) }
+        self.edit();
+        self.safe_global()
+            .set_visibility(LLVMVisibility::from(visibility).into());
     }
 
     /// The section that it asks for.
@@ -250,20 +243,19 @@ impl<'m> GlobalVariable<'m> {
             bytes.is_power_of_two(),
             "alignment {bytes} is not a power of two"
         );
-        // SAFETY: it is a live variable.
-        unsafe { LLVMSetAlignment(self.edit(), bytes) };
+        self.edit();
+        self.safe_global().set_alignment(bytes);
         Ok(())
     }
 
     /// Whether it is marked `constant`.
     pub fn is_read_only(self) -> bool {
-        // SAFETY: it is a live variable.
-        unsafe { LLVMIsGlobalConstant(self.raw) != 0 }
+        self.safe_global().is_constant()
     }
 
     /// Marks it `constant`, or not.
     pub fn set_read_only(self, read_only: bool) {
-        // SAFETY: it is a live variable.
-        unsafe { LLVMSetGlobalConstant(self.edit(), read_only.into()) }
+        self.edit();
+        self.safe_global().set_constant(read_only);
     }
 }

@@ -1,30 +1,29 @@
 //! Instructions: where they are, and what they carry besides operands.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
+use inkwell::llvm_sys::LLVMOpcode;
 
 use super::ffi::*;
-use super::value::handle;
 use super::{
-    AtomicOrdering, Block, Builder, FloatPredicate, Function, IntPredicate, Opcode, Type, Value,
+    AtomicOrdering, Block, Builder, FloatPredicate, Function, Instruction, IntPredicate, Opcode,
+    Type, Value,
 };
-
-handle! {
-    /// An instruction. As a value, it is its result.
-    Instruction: Value
-}
 
 impl<'m> Instruction<'m> {
     /// What it does.
     pub fn opcode(self) -> Opcode {
-        // SAFETY: it is a live instruction.
-        unsafe { LLVMGetInstructionOpcode(self.raw).into() }
+        let opcode: LLVMOpcode = self.safe().get_opcode().into();
+        opcode.into()
     }
 
     /// The block that it is in.
     pub fn block(self) -> Block<'m> {
-        // SAFETY: it is a live instruction, and even an erased one has a parent.
-        self.module
-            .block(unsafe { LLVMGetInstructionParent(self.raw) })
+        let parent = self.safe().get_parent();
+        self.module.block(
+            parent
+                .expect("even an erased instruction is in a block")
+                .as_mut_ptr(),
+        )
     }
 
     /// The function that it is in.
@@ -34,18 +33,14 @@ impl<'m> Instruction<'m> {
 
     /// The next instruction of its block.
     pub fn next(self) -> Option<Self> {
-        // SAFETY: it is a live instruction with a parent.
-        self.module
-            .optional(unsafe { LLVMGetNextInstruction(self.raw) })
-            .map(Self)
+        Some(Self(self.module.adopt(self.safe().get_next_instruction()?)))
     }
 
     /// The previous instruction of its block.
     pub fn previous(self) -> Option<Self> {
-        // SAFETY: it is a live instruction with a parent.
-        self.module
-            .optional(unsafe { LLVMGetPreviousInstruction(self.raw) })
-            .map(Self)
+        Some(Self(
+            self.module.adopt(self.safe().get_previous_instruction()?),
+        ))
     }
 
     /// Moves it right before `other`.
@@ -124,16 +119,14 @@ impl<'m> Instruction<'m> {
 
     /// Whether it is a volatile memory access.
     pub fn is_volatile(self) -> bool {
-        self.property(ACCESSES, LLVMGetVolatile)
-            .is_some_and(|flag| flag != 0)
+        self.safe().get_volatile().unwrap_or(false)
     }
 
     /// Makes a memory access volatile, or not.
     pub fn set_volatile(self, volatile: bool) -> Result<()> {
-        let opcode = self.opcode();
-        ensure!(ACCESSES.contains(&opcode), "a {opcode} cannot be volatile");
-        // SAFETY: it is a live memory access.
-        unsafe { LLVMSetVolatile(self.edit(), volatile.into()) };
+        (self.safe().set_volatile(volatile).ok())
+            .with_context(|| format!("a {} cannot be volatile", self.opcode()))?;
+        self.edit();
         Ok(())
     }
 

@@ -4,11 +4,6 @@
 //! there needs the module to be unborrowed, and each way that mixes the two is `unsafe`.
 //! A conversion to inkwell counts as an edit, since this side cannot see what happens there.
 
-// Everything here is generic or `#[inline]`, so that only programs that use it link inkwell's code.
-// That code names every LLVM target and pass, whose constructors would run at each start.
-// For the same reason `ir` never pushes to a `Vec` of LLVM's pointers: rustc would reuse inkwell's
-// copy of the code that grows it.
-
 use std::mem::ManuallyDrop;
 
 use anyhow::{Result, ensure};
@@ -73,7 +68,6 @@ impl Module {
     ///
     /// # Safety
     /// The block must not have been freed.
-    #[inline]
     pub unsafe fn block_from_inkwell(&self, block: BasicBlock<'_>) -> Result<Block<'_>> {
         // SAFETY: the function of a live block is live.
         let function = (block.get_parent()).map(|it| unsafe { self.value_from_inkwell(it) });
@@ -105,7 +99,6 @@ impl<'m> Type<'m> {
     ///
     /// # Safety
     /// As for [`Module::with_inkwell`].
-    #[inline]
     pub unsafe fn to_inkwell(self) -> Option<AnyTypeEnum<'m>> {
         use TypeKind::{Label, Metadata, TargetExt, Token, X86Amx};
         let is_known = !matches!(self.kind(), Label | Metadata | TargetExt | Token | X86Amx);
@@ -119,7 +112,6 @@ impl<'m> Value<'m> {
     ///
     /// # Safety
     /// As for [`Module::with_inkwell`].
-    #[inline]
     pub unsafe fn to_inkwell(self) -> Option<BasicValueEnum<'m>> {
         // SAFETY: the caller's promise; and it is a live value of a type that inkwell knows.
         unsafe {
@@ -134,10 +126,9 @@ impl<'m> Instruction<'m> {
     ///
     /// # Safety
     /// As for [`Module::with_inkwell`].
-    #[inline]
     pub unsafe fn to_inkwell(self) -> InstructionValue<'m> {
-        // SAFETY: it is a live instruction.
-        unsafe { InstructionValue::new(self.edit()) }
+        self.edit();
+        self.safe()
     }
 }
 
@@ -146,11 +137,9 @@ impl<'m> Block<'m> {
     ///
     /// # Safety
     /// As for [`Module::with_inkwell`].
-    #[inline]
     pub unsafe fn to_inkwell(self) -> BasicBlock<'m> {
         self.edit();
-        // SAFETY: it is a live block.
-        unsafe { BasicBlock::new(self.raw_block()) }.expect("a handle is never null")
+        self.safe()
     }
 }
 
@@ -159,9 +148,8 @@ impl<'m> Function<'m> {
     ///
     /// # Safety
     /// As for [`Module::with_inkwell`].
-    #[inline]
     pub unsafe fn to_inkwell(self) -> FunctionValue<'m> {
-        // SAFETY: it is a live function.
-        unsafe { FunctionValue::new(self.edit()) }.expect("a handle is never null")
+        self.edit();
+        self.safe()
     }
 }

@@ -139,9 +139,7 @@ impl Module {
 
     /// LLVM's number for a kind of metadata.
     fn metadata_kind(&self, kind: &str) -> u32 {
-        let (start, len) = (kind.as_ptr().cast(), kind.len() as u32);
-        // SAFETY: the context is live, and the name is copied.
-        unsafe { LLVMGetMDKindIDInContext(self.context.raw, start, len) }
+        self.safe_context().get_kind_id(kind)
     }
 
     /// As [`metadata_kind`](Self::metadata_kind), for a kind that may hold any node.

@@ -46,6 +46,7 @@ mod erase;
 mod ffi;
 mod function;
 mod global;
+mod handles;
 mod instruction;
 mod interop;
 mod kinds;
@@ -53,31 +54,27 @@ mod metadata;
 mod module;
 mod serialize;
 mod split;
+mod state;
 mod types;
 mod uses;
 mod value;
 
 pub use access::{AccessKind, MemoryAccess, Span};
 pub use attributes::Attributes;
-pub use block::Block;
 pub use branching::IfThenElse;
 pub use builder::Builder;
-pub use call::{Call, InlineAsm};
+pub use call::InlineAsm;
 pub use cloning::ValueMap;
-pub use control::Phi;
 pub use debug::SourceLocation;
-pub use function::Function;
-pub use global::{Global, GlobalVariable};
-pub use instruction::Instruction;
+pub use handles::{
+    Block, Call, Function, Global, GlobalVariable, Instruction, Module, Phi, Type, Value,
+};
 pub use kinds::{
     AtomicOrdering, FloatPredicate, IntPredicate, Linkage, Opcode, TailCall, ThreadLocal, TypeKind,
     ValueKind, Visibility,
 };
 pub use metadata::{Metadata, MetadataNode};
-pub use module::Module;
 pub(crate) use module::llvm_major;
 pub use serialize::UseListOrder;
 pub(crate) use split::Elsewhere;
-pub use types::Type;
 pub use uses::Use;
-pub use value::Value;

@@ -1,80 +1,13 @@
 //! The owner of all IR.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 
 use anyhow::{Result, bail, ensure};
-use inkwell::llvm_sys::LLVMDiagnosticSeverity;
-use inkwell::llvm_sys::analysis::{
-    LLVMVerifierFailureAction, LLVMVerifyFunction, LLVMVerifyModule,
-};
+use inkwell::llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyModule};
 
-use super::Function;
-use super::erase::Graveyard;
 use super::ffi::*;
-
-/// What changes on this side while a module is borrowed.
-#[derive(Default)]
-pub(super) struct State {
-    pub(super) last_error: RefCell<Vec<u8>>,
-    pub(super) graveyard: Graveyard,
-    /// Blocks that lost their last instruction, and may have debug records at their end.
-    pub(super) unfinished: RefCell<HashSet<LLVMValueRef>>,
-    edits: Cell<u64>,
-    /// How many of the edits are known to have left valid IR.
-    trusted_edits: Cell<u64>,
-}
-
-/// An LLVM context, which keeps LLVM's errors instead of exiting on them.
-pub(super) struct Context {
-    pub(super) raw: LLVMContextRef,
-    /// An owned box. LLVM points to it too, and a visible cell would make clippy warn about every
-    /// map whose keys are handles.
-    state: *mut State,
-}
-
-impl Context {
-    pub(super) fn new() -> Self {
-        extern "C" fn keep_error(info: LLVMDiagnosticInfoRef, state: *mut c_void) {
-            // SAFETY: `state` is the box registered below, which outlives the context.
-            unsafe {
-                if LLVMGetDiagInfoSeverity(info) == LLVMDiagnosticSeverity::LLVMDSError {
-                    let message = take_message(LLVMGetDiagInfoDescription(info));
-                    (*state.cast::<State>()).last_error.replace(message);
-                }
-            }
-        }
-        let state = Box::into_raw(Box::<State>::default());
-        // SAFETY: the context is disposed of before the state is freed.
-        unsafe {
-            let raw = LLVMContextCreate();
-            LLVMContextSetDiagnosticHandler(raw, Some(keep_error), state.cast());
-            Self { raw, state }
-        }
-    }
-
-    pub(super) fn state(&self) -> &State {
-        // SAFETY: the box lives until the context is dropped, and is only ever shared.
-        unsafe { &*self.state }
-    }
-}
-
-impl Drop for Context {
-    fn drop(&mut self) {
-        // SAFETY: no handle outlives the module that owns this context, which frees its modules.
-        unsafe {
-            LLVMContextDispose(self.raw);
-            drop(Box::from_raw(self.state));
-        }
-    }
-}
-
-/// One translation unit, with a context of its own. `Display` prints it as text IR.
-pub struct Module {
-    pub(super) raw: LLVMModuleRef,
-    pub(super) context: Context,
-}
+use super::state::LlvmContext;
+use super::{Function, Module};
 
 impl Drop for Module {
     fn drop(&mut self) {
@@ -98,7 +31,7 @@ impl Module {
 
     /// An empty module, with no target.
     pub fn new(name: &str) -> Self {
-        let context = Context::new();
+        let context = LlvmContext::new();
         let name = c_string(name.as_bytes());
         // SAFETY: the context is live, and the name is copied.
         let raw = unsafe { LLVMModuleCreateWithNameInContext(name.as_ptr(), context.raw) };
@@ -230,9 +163,10 @@ impl Module {
             .take(SHOWN_FINDING_LINES)
             .collect::<Vec<_>>()
             .join("\n");
-        // SAFETY: the function is live and has a body.
-        let is_broken = |raw| unsafe { LLVMVerifyFunction(raw, ReturnStatus) != 0 };
-        match self.definitions().find(|function| is_broken(function.raw)) {
+        match self
+            .definitions()
+            .find(|function| !function.safe().verify(false))
+        {
             Some(function) => bail!(
                 "invalid IR in function `{}`: {findings}",
                 function.display_name()
@@ -244,10 +178,7 @@ impl Module {
 
 /// The release of the LLVM that this code is linked with.
 pub(crate) fn llvm_major() -> u32 {
-    let (mut major, null) = (0, std::ptr::null_mut());
-    // SAFETY: it writes only to the places that are not null.
-    unsafe { LLVMGetVersion(&mut major, null, null) };
-    major
+    inkwell::support::get_llvm_version().0
 }
 
 /// One mistake in a pass tends to repeat all over a module.

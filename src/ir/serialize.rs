@@ -12,7 +12,7 @@ use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 
 use super::Module;
 use super::ffi::*;
-use super::module::Context;
+use super::state::LlvmContext;
 
 /// Whether bitcode records the order of each value's uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl Module {
         });
 
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let context = Context::new();
+        let context = LlvmContext::new();
         let c_name = c_string(name.as_bytes());
         let mut raw = ptr::null_mut();
         let mut message = ptr::null_mut();

@@ -4,17 +4,12 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use anyhow::{Result, ensure};
+use inkwell::AddressSpace;
 use inkwell::llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout, LLVMStoreSizeOfType};
+use inkwell::types::AsTypeRef;
 
 use super::ffi::*;
-use super::{Module, TypeKind};
-
-/// A type. Handles are equal if they are the same type, and `Display` prints text IR.
-#[derive(Clone, Copy)]
-pub struct Type<'m> {
-    pub(super) raw: LLVMTypeRef,
-    pub(super) module: &'m Module,
-}
+use super::{Module, Type, TypeKind};
 
 /// LLVM's limit on the width of an integer.
 const MAX_INT_WIDTH: u32 = 1 << 23;
@@ -22,11 +17,6 @@ const MAX_INT_WIDTH: u32 = 1 << 23;
 impl Module {
     pub(super) fn ty(&self, raw: LLVMTypeRef) -> Type<'_> {
         Type { raw, module: self }
-    }
-
-    fn basic_type(&self, get: unsafe extern "C" fn(LLVMContextRef) -> LLVMTypeRef) -> Type<'_> {
-        // SAFETY: these calls need only a live context.
-        self.ty(unsafe { get(self.context.raw) })
     }
 
     /// The pointer of `ty`, if this module can hold such a value in memory.
@@ -38,23 +28,25 @@ impl Module {
 
     /// `void`.
     pub fn void_type(&self) -> Type<'_> {
-        self.basic_type(LLVMVoidTypeInContext)
+        self.ty(self.safe_context().void_type().as_type_ref())
     }
 
     /// `float`.
     pub fn float_type(&self) -> Type<'_> {
-        self.basic_type(LLVMFloatTypeInContext)
+        self.ty(self.safe_context().f32_type().as_type_ref())
     }
 
     /// `double`.
     pub fn double_type(&self) -> Type<'_> {
-        self.basic_type(LLVMDoubleTypeInContext)
+        self.ty(self.safe_context().f64_type().as_type_ref())
     }
 
     /// `ptr`.
     pub fn pointer_type(&self) -> Type<'_> {
-        // SAFETY: the context is live.
-        self.ty(unsafe { LLVMPointerTypeInContext(self.context.raw, 0) })
+        self.ty(self
+            .safe_context()
+            .ptr_type(AddressSpace::default())
+            .as_type_ref())
     }
 
     /// The integer type of this many bits, held to LLVM's range of 1 to 2²³.

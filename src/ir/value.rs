@@ -6,47 +6,7 @@ use std::hash::{Hash, Hasher};
 use anyhow::{Result, ensure};
 
 use super::ffi::*;
-use super::{Block, Function, Global, GlobalVariable, Instruction, Module, Type, ValueKind};
-
-/// Anything that can be an operand. Handles are equal if they are the same value.
-///
-/// `Display` prints text IR. LLVM numbers a whole function to print one instruction, so keep that
-/// out of loops over large functions.
-#[derive(Clone, Copy)]
-pub struct Value<'m> {
-    pub(super) raw: LLVMValueRef,
-    pub(super) module: &'m Module,
-}
-
-/// Declares a handle that is a more special kind of another, and derefs to it.
-macro_rules! handle {
-    ($(#[$doc:meta])* $name:ident: $base:ident) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub struct $name<'m>(pub(super) $base<'m>);
-
-        impl<'m> std::ops::Deref for $name<'m> {
-            type Target = $base<'m>;
-
-            fn deref(&self) -> &Self::Target {
-                &self.0
-            }
-        }
-
-        impl<'m> From<$name<'m>> for $crate::ir::Value<'m> {
-            fn from(handle: $name<'m>) -> Self {
-                handle.as_value()
-            }
-        }
-
-        impl std::fmt::Display for $name<'_> {
-            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                self.0.fmt(out)
-            }
-        }
-    };
-}
-pub(super) use handle;
+use super::{Block, Function, Global, GlobalVariable, Instruction, Module, Type, Value, ValueKind};
 
 impl Module {
     /// The handle of a value of this module.

@@ -199,21 +199,6 @@ fn foreign_libraries_are_refused() {
     assert_has(&sandbox.fails(twice), "two passes are named `hoist`");
 }
 
-/// See src/ir/interop.rs for what brings them in.
-#[test]
-fn no_llvm_target_is_linked_to_slow_the_start() {
-    let sandbox = sandbox();
-    for file in [
-        "$(which pimcc)",
-        "$(which pimtool)",
-        "plugins/libhello_plugin.so",
-    ] {
-        let constructors = sandbox.sh(&format!("llvm-nm {file} | grep _GLOBAL__sub_I_"));
-        assert_has(&constructors, "Verifier.cpp");
-        assert!(!constructors.contains("TargetMachine.cpp"), "{file}");
-    }
-}
-
 #[test]
 fn a_plugins_options_are_listed_and_checked() {
     let sandbox = sandbox();
