@@ -1,4 +1,7 @@
 //! A plugin with two passes: one that looks, and one that edits.
+//!
+//!     cargo build --example hello_plugin
+//!     pimcc --pim-load=target/debug/examples/libhello_plugin.so --pim-passes=hello,trace program.c
 
 use pimcc::prelude::*;
 

@@ -7,7 +7,7 @@
 /// The sum of all capacities must fit an `i128`.
 #[derive(Clone, Debug, Default)]
 pub struct Network {
-    /// For each node, the capacity from the source less the capacity to the sink.
+    /// For each node, the capacity from the source minus the capacity to the sink.
     supply: Vec<i128>,
     links: Vec<([usize; 2], [i128; 2])>,
 }

@@ -149,7 +149,7 @@ impl RegionTree {
 
 type Spans = [Range<usize>; 2];
 
-/// What `entry` dominates, less what `exit` dominates, as positions in preorder.
+/// The nodes that `entry` dominates and `exit` does not, as positions in preorder.
 fn spans(dominators: &DominatorTree, entry: usize, exit: Option<usize>) -> Spans {
     let all = dominators.span(entry);
     match exit
@@ -161,15 +161,16 @@ fn spans(dominators: &DominatorTree, entry: usize, exit: Option<usize>) -> Spans
     }
 }
 
-/// Counts the edges that cross the border of a would-be region, without walking it. Summed over a
-/// set of nodes, edges out less edges in is what leaves the set less what enters it.
+/// Counts the edges that cross the border of a possible region, without walking it. Each node scores
+/// its outgoing edges minus its incoming ones. An edge inside a set of nodes cancels, so the set's
+/// total score is the number of edges that leave it minus the number that enter it.
 struct Borders<'a> {
     dominators: &'a DominatorTree,
     /// For each node, the preorder positions of its reachable predecessors, sorted.
     sources: Adjacency,
-    /// Running sums, in preorder, of each node's edges out less its edges in.
+    /// Running sums, in preorder, of the nodes' scores.
     surplus: Vec<isize>,
-    /// The same, with each edge weighing as much as its target is deep.
+    /// The same sums, with each edge weighted by the depth of its target in the dominator tree.
     weighted_surplus: Vec<isize>,
 }
 

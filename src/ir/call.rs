@@ -17,7 +17,7 @@ pub struct InlineAsm<'m> {
 }
 
 impl<'m> Value<'m> {
-    /// It as inline assembly, if it is the callee of an `asm` call.
+    /// The same value as inline assembly, if it is the callee of an `asm` call.
     pub fn as_inline_asm(self) -> Option<InlineAsm<'m>> {
         // SAFETY: it is live inline assembly, whose strings never change.
         self.is_a(LLVMIsAInlineAsm).then(|| unsafe {
@@ -31,7 +31,7 @@ impl<'m> Value<'m> {
 }
 
 impl<'m> Instruction<'m> {
-    /// It as a call, if it is a `call`, `invoke` or `callbr`.
+    /// The same value as a call, if it is a `call`, `invoke` or `callbr`.
     pub fn as_call(self) -> Option<Call<'m>> {
         matches!(
             self.opcode(),

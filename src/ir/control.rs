@@ -75,7 +75,7 @@ impl<'m> Phi<'m> {
 }
 
 impl<'m> Instruction<'m> {
-    /// It as a phi, if it is one.
+    /// The same value as a phi, if it is one.
     pub fn as_phi(self) -> Option<Phi<'m>> {
         self.is_a(LLVMIsAPHINode).then_some(Phi(self))
     }
@@ -141,7 +141,8 @@ impl<'m> Instruction<'m> {
         })
     }
 
-    /// Moves it and all after it to a new block, which is returned, and to which the old one jumps.
+    /// Moves this instruction and the rest of its block to a new block, and returns that. The old
+    /// block jumps to the new one.
     pub fn split_block_before(self, name: &str) -> Result<Block<'m>> {
         let opcode = self.opcode();
         ensure!(

@@ -13,7 +13,7 @@ use super::state::Graveyard;
 use super::{Block, Builder, Function, Instruction, Linkage, Module, Use, Value, ValueKind};
 
 impl Module {
-    /// Reads a list now, and later skips what has been erased since.
+    /// Copies a list of values. Iterating over the copy skips those that have been erased since.
     pub(super) fn snapshot(&self, list: impl Iterator<Item = LLVMValueRef>) -> Snapshot<'_> {
         Snapshot {
             module: self,
@@ -25,6 +25,7 @@ impl Module {
         &self.context.state().graveyard
     }
 
+    /// The block of the hidden function that holds erased instructions.
     fn grave(&self) -> Block<'_> {
         // SAFETY: the context is live, and frees the hidden module when it is disposed of.
         self.block(*self.graveyard().block.get_or_init(|| unsafe {
@@ -151,6 +152,7 @@ impl Block<'_> {
         self.function().erase_blocks(&[self])
     }
 
+    /// Moves the block to the hidden function.
     fn bury(self) {
         // Debug records at the end of an unfinished block need an instruction to be dropped from.
         if self.terminator().is_none() {

@@ -131,7 +131,7 @@ impl Module {
         unsafe { LLVMAppendModuleInlineAsm(self.edit(), text.as_ptr().cast(), text.len()) }
     }
 
-    /// Vouches for the edits so far, in place of the verifier.
+    /// Records that the edits so far left valid IR, so that writing bitcode need not verify them.
     pub(crate) fn trust_edits(&self) {
         self.context.state().trusted_edits.set(self.edit_count());
     }

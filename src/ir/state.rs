@@ -73,7 +73,7 @@ pub(super) struct Graveyard {
     pub(super) replacements: RefCell<Replacements>,
 }
 
-/// Replacing a global frees the constants that mention it, so that waits as well.
+/// Globals to replace once no handle is left. Replacing one frees the constants that mention it.
 #[derive(Default)]
 pub(super) struct Replacements {
     pub(super) in_order: Vec<(LLVMValueRef, LLVMValueRef)>,

@@ -62,7 +62,7 @@ impl<'m> Value<'m> {
         self.module.ty(unsafe { LLVMTypeOf(self.raw) })
     }
 
-    /// `look` must not edit: renaming frees the bytes.
+    /// Shows the name to `look`, which must not edit, since renaming frees those bytes.
     fn with_name<T>(self, look: impl FnOnce(&[u8]) -> T) -> T {
         // SAFETY: the value is live, and keeps its name during `look`.
         look(unsafe { counted(|len| LLVMGetValueName2(self.raw, len)) })
@@ -108,27 +108,27 @@ impl<'m> Value<'m> {
         self.is_a(LLVMIsAConstant)
     }
 
-    /// It as an instruction, if it is one.
+    /// The same value as an instruction, if it is one.
     pub fn as_instruction(self) -> Option<Instruction<'m>> {
         self.is_a(LLVMIsAInstruction).then_some(Instruction(self))
     }
 
-    /// It as a block, if it is one.
+    /// The same value as a block, if it is one.
     pub fn as_block(self) -> Option<Block<'m>> {
         self.is_a(LLVMIsABasicBlock).then_some(Block(self))
     }
 
-    /// It as a global, if it is a function, variable, alias or ifunc.
+    /// The same value as a global, if it is a function, variable, alias or ifunc.
     pub fn as_global(self) -> Option<Global<'m>> {
         self.is_a(LLVMIsAGlobalValue).then_some(Global(self))
     }
 
-    /// It as a function, if it is one.
+    /// The same value as a function, if it is one.
     pub fn as_function(self) -> Option<Function<'m>> {
         self.is_a(LLVMIsAFunction).then_some(Function(Global(self)))
     }
 
-    /// It as a global variable, if it is one.
+    /// The same value as a global variable, if it is one.
     pub fn as_global_variable(self) -> Option<GlobalVariable<'m>> {
         self.is_a(LLVMIsAGlobalVariable)
             .then_some(GlobalVariable(Global(self)))

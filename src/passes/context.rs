@@ -46,7 +46,7 @@ impl<T> Erased for T {}
 type Key<'m> = (TypeId, Option<Function<'m>>);
 type Cache<'m> = RefCell<HashMap<Key<'m>, Rc<dyn Erased + 'm>>>;
 
-/// The analyses of one module, and the pass's report.
+/// What a running pass can ask for: analyses, its options, the user's selection, and its report.
 ///
 /// Results are snapshots: they are dropped when the pass returns a change, or at
 /// [`invalidate`](Self::invalidate). `writeln!(cx, ...)` adds to the report.
@@ -150,7 +150,7 @@ impl<'m> Context<'m> {
     }
 }
 
-/// `key` must decide `T`.
+/// The cached result for `key`, computed if absent. One key must always come with the same `T`.
 #[allow(unsafe_code)]
 fn cached<'m, T: 'm>(cache: &Cache<'m>, key: Key<'m>, compute: impl FnOnce() -> T) -> Rc<T> {
     if let Some(found) = cache.borrow().get(&key) {
