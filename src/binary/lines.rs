@@ -66,7 +66,9 @@ impl Lines {
         };
         for range in code {
             let mut end = range.start;
-            for (address, length, _) in context.find_location_range(range.start, range.end)? {
+            for (address, length, location) in
+                context.find_location_range(range.start, range.end)?
+            {
                 let address = address.max(range.start);
                 // Functions that the linker folded into one have rows in several units.
                 if address < end {
@@ -75,6 +77,16 @@ impl Lines {
                 end = address.saturating_add(length).min(range.end);
                 let innermost = builder.chain_at(&context, address)?;
                 builder.push(address, innermost);
+                // One row without a line may cover the code of several inlined calls.
+                if location.line.is_none() && end > address + 1 {
+                    let mut probes = [end - 1, address.midpoint(end)].into_iter();
+                    if probes.any(|it| builder.chain_at(&context, it) != Ok(innermost)) {
+                        for address in address + 1..end {
+                            let innermost = builder.chain_at(&context, address)?;
+                            builder.push(address, innermost);
+                        }
+                    }
+                }
                 builder.push(end, None);
             }
         }

@@ -158,17 +158,28 @@ fn claim_hook_call(
     function: &BinaryFunction,
     is_named: bool,
 ) {
-    let start = first_load(code, at, |register, value| match register {
+    let is_argument = |register, value| match register {
         Register::RDI => value == function.id.0 || value == 1,
         Register::RSI => value == 1 || is_region(function, value),
         Register::RDX => true,
         _ => false,
-    });
+    };
+    let start = first_load(code, at, is_argument);
     // In a stripped file, only the id gives the call away.
     let passes_id =
         (code[start..at].iter()).any(|it| constant(it) == Some((Register::RDI, function.id.0)));
     if is_named || passes_id {
         claim(&mut code[start..=at]);
+    }
+    // The back end may keep the id in another register, and copy it for each call.
+    let copies_id = start > 0 && {
+        let copy = &code[start - 1].decoded;
+        (copy.mnemonic(), copy.op0_register()) == (Mnemonic::Mov, Register::RDI)
+            && copy.op1_kind() == OpKind::Register
+    };
+    if is_named && !passes_id && copies_id {
+        let earlier = first_load(code, start - 1, is_argument);
+        claim(&mut code[earlier..start]);
     }
 }
 

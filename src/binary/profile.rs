@@ -11,9 +11,10 @@ use super::doubts;
 use super::file::{Binary, Position};
 pub use super::locator::Locator;
 use super::locator::is_unplaced;
+use crate::format::counts::{self, Counts, Span};
 use crate::format::ids::RegionId;
+use crate::format::read_files;
 use crate::format::sniper_stats::{Origin, STATS_FILE, Stats};
-use crate::format::{counts, read_files};
 use crate::solver::doubts::passages_beside;
 
 /// What was measured in some regions.
@@ -89,7 +90,7 @@ pub(super) struct RegionSwitch {
 }
 
 /// The sum of some runs.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Profile {
     /// By function, then by region.
     pub samples: Vec<Vec<Measured>>,
@@ -103,6 +104,9 @@ pub struct Profile {
     pub warnings: Vec<String>,
     /// Whether the times were simulated or estimated.
     pub origin: Origin,
+    /// If a named region of interest started, the counts of that and of the whole run. The
+    /// profile's own counts are those of one of the two.
+    pub spans: Vec<(Span, Profile)>,
     /// From the reuse files beside the statistics.
     pub(super) switches: Vec<RegionSwitch>,
     has_only_blocks: bool,
@@ -110,8 +114,12 @@ pub struct Profile {
 
 impl Profile {
     /// Reads count profiles and Sniper's statistics, or the folders of those. It is an error if
-    /// one is another program's.
+    /// one is another program's. Counts are those of the region of interest.
     pub fn read(binary: &Binary, files: &[PathBuf]) -> Result<Self> {
+        Self::read_span(binary, files, Span::Roi)
+    }
+
+    fn read_span(binary: &Binary, files: &[PathBuf], span: Span) -> Result<Self> {
         let functions = binary.functions();
         let mut profile = Self {
             samples: (functions.iter())
@@ -125,7 +133,8 @@ impl Profile {
                 .all(|it| it.has_blocks() || it.regions().is_empty()),
             ..Self::default()
         };
-        let mut locator = Locator::new(binary);
+        let blank = profile.clone();
+        let (mut locator, mut counts) = (Locator::new(binary), Counts::default());
         for file in files {
             let file = &if file.is_dir() {
                 file.join(STATS_FILE)
@@ -136,40 +145,68 @@ impl Profile {
             let bytes = read_files::read(file).with_context(|| format!("cannot read {name}"))?;
             ensure!(!bytes.is_empty(), "{name}: the file is empty");
             if counts::is_counts(&bytes) {
-                profile.add_counts(file, &bytes, &mut locator)?;
+                // Each file must fit by itself.
+                let mut own = Counts::default();
+                (own.add(&bytes).and(counts.add(&bytes))).with_context(|| name.to_string())?;
+                locator.locate(file, own.totals(Span::WholeRun).into_iter().map(|it| it.0))?;
+                profile.has_counts = true;
             } else {
                 profile.add_statistics(binary, file, &bytes, &mut locator)?;
             }
         }
+        profile.warnings.append(&mut locator.warnings);
+        if counts.has_roi() {
+            for span in [Span::Roi, Span::WholeRun] {
+                let mut part = Self {
+                    has_counts: true,
+                    ..blank.clone()
+                };
+                part.add_counts(binary, &counts, span);
+                profile.spans.push((span, part));
+            }
+        } else if let Some(name) =
+            named_roi(binary).filter(|_| profile.has_counts && span == Span::Roi)
+        {
+            profile.warnings.push(format!(
+                "the counts are of the whole run: the region of interest, {name}, never started \
+                 in it, or an earlier release of pimcc counted it"
+            ));
+        }
+        profile.add_counts(binary, &counts, span);
         profile
             .unplaced
             .retain(|(_, it)| *it != Measured::default());
-        profile.warnings.append(&mut locator.warnings);
         Ok(profile)
     }
 
     /// Like [`read`](Self::read), and [weighs](Self::weigh) every function that ran.
     pub fn load(binary: &Binary, files: &[PathBuf]) -> Result<Self> {
-        let mut profile = Self::read(binary, files)?;
-        let is_wanted = |index| profile.has_instructions() && profile.was_counted(index);
+        Self::load_span(binary, files, Span::Roi)
+    }
+
+    /// Like [`load`](Self::load), with the counts of `span`.
+    pub fn load_span(binary: &Binary, files: &[PathBuf], span: Span) -> Result<Self> {
+        let mut profile = Self::read_span(binary, files, span)?;
+        ensure!(
+            span == Span::Roi || !profile.has_times,
+            "Sniper times only the region of interest, so --whole-run needs counts alone"
+        );
+        let widest = profile.spans.last().map_or(&profile, |it| &it.1);
+        let is_wanted = |index| profile.has_instructions() && widest.was_counted(index);
         for (index, lengths) in binary.map_code(is_wanted, |it, code| (it, code.path_lengths())) {
-            profile.set_lengths(index, lengths);
+            profile.set_lengths(index, &lengths);
         }
         Ok(profile)
     }
 
-    fn add_counts(&mut self, file: &Path, bytes: &[u8], locator: &mut Locator) -> Result<()> {
-        self.has_counts = true;
-        let counts = counts::read(bytes).with_context(|| file.display().to_string())?;
-        let positions = locator.locate(file, counts.iter().map(|&(id, _)| id))?;
-        for ((id, count), position) in counts.into_iter().zip(positions) {
+    fn add_counts(&mut self, binary: &Binary, counts: &Counts, span: Span) {
+        for (id, count) in counts.totals(span) {
             let sample = Measured {
                 count,
                 ..Measured::default()
             };
-            self.add(id, position, sample);
+            self.add(id, binary.position(id), sample);
         }
-        Ok(())
     }
 
     fn add_statistics(
@@ -237,10 +274,13 @@ impl Profile {
 
     /// Fills in [`Measured::executed`] for the function with this index, whose code is `code`.
     pub fn weigh(&mut self, function: usize, code: &Code) {
-        self.set_lengths(function, code.path_lengths());
+        self.set_lengths(function, &code.path_lengths());
     }
 
-    fn set_lengths(&mut self, function: usize, path_lengths: Vec<f64>) {
+    fn set_lengths(&mut self, function: usize, path_lengths: &[f64]) {
+        for (_, part) in &mut self.spans {
+            part.set_lengths(function, path_lengths);
+        }
         for (sample, length) in self.samples[function].iter_mut().zip(path_lengths) {
             sample.executed = sample.count as f64 * length;
         }
@@ -259,6 +299,15 @@ impl Profile {
             Measure::Instructions
         } else {
             Measure::Starts
+        }
+    }
+
+    /// Where its numbers come from, in words.
+    pub fn source(&self) -> &'static str {
+        match (self.has_times, self.has_counts) {
+            (true, _) => self.origin.caveat().unwrap_or("a simulation"),
+            (false, true) => "a counting run",
+            (false, false) => "the machine code",
         }
     }
 
@@ -282,4 +331,13 @@ impl Profile {
         let unplaced = self.unplaced.iter().map(|(_, sample)| sample);
         self.samples.iter().flatten().chain(unplaced).copied().sum()
     }
+}
+
+/// The value of `--pim-roi`, if it names another function than `main`.
+fn named_roi<'a>(binary: &'a Binary) -> Option<&'a str> {
+    let mut names = binary
+        .functions()
+        .iter()
+        .filter_map(|it| it.unit.setting("roi"));
+    names.find(|name| !["main", "none"].contains(name))
 }

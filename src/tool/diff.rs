@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 
 use super::chart::Chart;
 use super::destination::{Destination, TableOptions};
-use super::profile::FIRST_ROWS;
+use super::profile::{FIRST_ROWS, SpanOption};
 use super::region_table::Subject;
 use super::table::{Cell, Table};
 use crate::binary::pairing::{self, Member, PairedBy};
@@ -38,6 +38,8 @@ pub struct Args {
     /// Print only the first N rows of a table [default: 10, but all as JSON or CSV]
     #[arg(short = 'n', long, value_name = "N")]
     top: Option<usize>,
+    #[command(flatten)]
+    span: SpanOption,
     #[command(flatten)]
     table: TableOptions<true>,
 }
@@ -80,8 +82,8 @@ impl Args {
         let second = (a.binary != b.binary).then(|| Binary::parse(&contents[1]));
         let second = second.transpose()?;
         let mut runs = [
-            Run::load(&first, &a)?,
-            Run::load(second.as_ref().unwrap_or(&first), &b)?,
+            Run::load(&first, &a, self.span.span())?,
+            Run::load(second.as_ref().unwrap_or(&first), &b, self.span.span())?,
         ];
         let quantity = Quantity::choose(self.by, &mut runs)?;
 
@@ -136,7 +138,7 @@ impl<'a> Comparison<'a> {
                 name.into(),
                 Cell::Float(self.total(side), 0),
                 (self.total(side) / self.total(0)).into(),
-                run.source().into(),
+                run.profile.source().into(),
                 (&run.name).into(),
             ]);
         }
@@ -188,7 +190,7 @@ impl<'a> Comparison<'a> {
         let chart = Chart {
             title: title.into(),
             series: (self.runs.iter())
-                .map(|it| format!("{} ({})", it.name, it.source()))
+                .map(|it| format!("{} ({})", it.name, it.profile.source()))
                 .collect(),
             rows: rows.collect(),
         };

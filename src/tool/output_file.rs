@@ -1,21 +1,17 @@
-//! Files that commands write.
+//! The rules for pimtool's outputs: none replaces an input, and its suffix names its format.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use tempfile::TempPath;
 
 use crate::format::read_files;
+use crate::toolchain::output::StagedOutput;
 
-/// A buffered output that replaces its destination only when [finished](Self::finish).
+/// A staged output that never takes the place of a file that was read.
 pub struct OutputFile {
-    writer: BufWriter<File>,
-    destination: PathBuf,
-    /// Absent for a pipe or a device, which is written directly.
-    temporary: Option<TempPath>,
+    writer: StagedOutput,
+    path: PathBuf,
 }
 
 impl OutputFile {
@@ -24,47 +20,23 @@ impl OutputFile {
     pub fn create(path: &Path, inputs: &[&Path]) -> Result<Self> {
         inputs.iter().copied().for_each(read_files::note);
         ensure_not_read(path)?;
-        Self::open(path).with_context(|| format!("cannot write {}", path.display()))
-    }
-
-    fn open(path: &Path) -> io::Result<Self> {
-        let existing = fs::metadata(path).ok();
-        let is_stream = path.starts_with("/dev/fd")
-            || ["/dev/stdout", "/dev/stderr"]
-                .map(Path::new)
-                .contains(&path);
-        if is_stream || existing.as_ref().is_some_and(|file| !file.is_file()) {
-            let writer = BufWriter::new(File::options().append(true).open(path)?);
-            return Ok(Self {
-                writer,
-                destination: path.into(),
-                temporary: None,
-            });
-        }
-        // Through a symbolic link, not over it.
-        let destination = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let permissions = existing.map_or(Permissions::from_mode(0o666), |file| file.permissions());
-        let folder = destination.parent().unwrap_or(&destination);
-        let (file, temporary) = tempfile::Builder::new()
-            .permissions(permissions)
-            .tempfile_in(folder)?
-            .into_parts();
         Ok(Self {
-            writer: BufWriter::with_capacity(1 << 16, file),
-            destination,
-            temporary: Some(temporary),
+            writer: StagedOutput::updating(path).with_context(|| cannot_write(path))?,
+            path: path.into(),
         })
     }
 
     /// Puts the file in place.
-    pub fn finish(mut self) -> Result<()> {
-        ensure_not_read(&self.destination)?;
-        let persist = |file: TempPath| file.persist(&self.destination).map_err(io::Error::from);
+    pub fn finish(self) -> Result<()> {
+        ensure_not_read(&self.path)?;
         self.writer
-            .flush()
-            .and_then(|()| self.temporary.map_or(Ok(()), persist))
-            .with_context(|| format!("cannot write {}", self.destination.display()))
+            .commit()
+            .with_context(|| cannot_write(&self.path))
     }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }
 
 fn ensure_not_read(path: &Path) -> Result<()> {

@@ -13,6 +13,7 @@ use super::progress;
 use crate::binary::calls::CallGraph;
 use crate::binary::profile::Profile;
 use crate::binary::{Binary, Contents, SourceOptions};
+use crate::format::counts::Span;
 use forecast::Forecast;
 use hottest::{Hottest, Listed, Order};
 
@@ -41,6 +42,8 @@ pub struct Args {
     #[arg(long, value_name = "SPEED", default_value_t = 1.0, value_parser = parse_speed)]
     mips: f64,
     #[command(flatten)]
+    span: SpanOption,
+    #[command(flatten)]
     sources: SourceOptions,
     #[command(flatten)]
     table: TableOptions<true>,
@@ -62,6 +65,24 @@ enum Show {
     Calls,
     /// The markers that a simulation would execute, at each granularity
     Markers,
+}
+
+/// The `--whole-run` option, for `#[command(flatten)]`.
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct SpanOption {
+    /// Use the counts of the whole run, even if the build names a region of interest
+    #[arg(long)]
+    whole_run: bool,
+}
+
+impl SpanOption {
+    pub fn span(self) -> Span {
+        if self.whole_run {
+            Span::WholeRun
+        } else {
+            Span::Roi
+        }
+    }
 }
 
 fn parse_speed(text: &str) -> Result<f64, &'static str> {
@@ -86,7 +107,7 @@ impl Args {
         let contents = Contents::open(&self.binary)?;
         let mut binary = Binary::parse(&contents)?;
         let spinner = progress::spinner("Disassembling");
-        let profile = Profile::load(&binary, &self.files)?;
+        let profile = Profile::load_span(&binary, &self.files, self.span.span())?;
         ensure!(
             profile.has_counts || (self.show != Some(Show::Markers) && self.sort != Order::Count),
             "Sniper's statistics hold no counts: add the profile of a --pim-marker=count build"
@@ -134,8 +155,16 @@ impl Args {
                 listed.is_some_and(|it| it != Listed::Calls) || !out.is_chart,
                 "a chart can show only blocks, loops, functions or lines"
             );
+            let title = match (
+                profile.spans.is_empty() || show == Show::Totals,
+                self.span.span(),
+            ) {
+                (true, _) => title.to_owned(),
+                (false, Span::Roi) => format!("{title} in the region of interest"),
+                (false, Span::WholeRun) => format!("{title} in the whole run"),
+            };
             if single.is_none() {
-                out.write_title(title)?;
+                out.write_title(&title)?;
             }
             match (listed, show) {
                 (Some(listed), _) if out.is_chart => {

@@ -1,16 +1,22 @@
 //! pimtool's commands on marked binaries.
 
 mod bad_input;
+mod callees;
+mod comparing;
 mod graphs;
+mod kinds;
 mod listing;
 mod profiles;
+mod reading;
 
 use std::fmt::Write;
 
-use pimcc::format::ids::RegionId;
 use serde_json::Value;
 
 use crate::support::Sandbox;
+
+/// A function's id and a block's number.
+type RegionId = (u64, u64);
 
 /// A sandbox in which `shapes` is built with `-O2 -g` and then `flags`.
 fn built(flags: &str) -> Sandbox {
@@ -47,7 +53,7 @@ fn list<'a>(row: &'a Value, key: &str) -> &'a [Value] {
 
 fn id(row: &Value) -> RegionId {
     let function = u64::from_str_radix(text(row, "function_id"), 16).unwrap();
-    RegionId::new(function, number(row, "block_id"))
+    (function, number(row, "block_id"))
 }
 
 /// The first row of the function whose name starts with `name`.
@@ -63,13 +69,8 @@ fn named<'a>(rows: &'a [Value], name: &str) -> &'a Value {
 fn sniper_stats(times: impl IntoIterator<Item = (RegionId, u64)>) -> String {
     let mut stats =
         "Thread 0\nBBLID Time(ns) Instruction Memory Access Hash(hi) Hash(lo)\n".to_owned();
-    for (rank, (id, time)) in times.into_iter().enumerate() {
-        writeln!(
-            stats,
-            "{rank} {time} 100 7 {} {:016x}",
-            id.function, id.block
-        )
-        .unwrap();
+    for (rank, ((function, block), time)) in times.into_iter().enumerate() {
+        writeln!(stats, "{rank} {time} 100 7 {function:016x} {block:016x}").unwrap();
     }
     stats
 }

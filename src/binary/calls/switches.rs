@@ -16,8 +16,32 @@ pub(super) fn starts(
     sites: &Sites,
     switches: &[RegionSwitch],
 ) -> Vec<(Option<Position>, Position, f64)> {
+    if switches.is_empty() {
+        return Vec::new();
+    }
     let open_calls = || sites.marked.iter().filter(|it| it.kind != CallKind::Tail);
-    let calls: FxHashSet<_> = open_calls().map(|it| (it.from, it.to)).collect();
+    // What a callee reaches by a tail call may start right inside the caller.
+    let mut handed_on: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
+    for site in sites.marked.iter().filter(|it| it.kind != CallKind::Direct) {
+        handed_on
+            .entry(site.from.function)
+            .or_default()
+            .push(site.to);
+    }
+    let mut calls = FxHashSet::default();
+    let mut pending = Vec::from_iter(open_calls().map(|it| (it.from, it.to)));
+    while let Some((from, to)) = pending.pop() {
+        if calls.insert((from, to)) {
+            pending.extend(
+                handed_on
+                    .get(&to)
+                    .into_iter()
+                    .flatten()
+                    .map(|&next| (from, next)),
+            );
+        }
+    }
+    let has_pointer: FxHashSet<_> = sites.indirect.iter().map(|it| it.from).collect();
     let callers: FxHashSet<_> = (open_calls().chain(&sites.indirect).map(|it| it.from))
         .chain(sites.unmarked.iter().map(|it| it.from))
         .collect();
@@ -31,6 +55,9 @@ pub(super) fn starts(
         (
             std::cmp::Reverse(depth),
             calls.contains(&(own, other.function)),
+            // A loop starts only inside its own function.
+            !function.has_blocks() && function.region_index(0).is_some_and(|it| it != own.region),
+            has_pointer.contains(&own),
             callers.contains(&own),
             std::cmp::Reverse(distances.get(&Some(own))),
         )

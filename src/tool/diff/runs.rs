@@ -7,6 +7,7 @@ use clap::ValueEnum;
 
 use crate::binary::profile::{Measured, Profile};
 use crate::binary::{Binary, Contents};
+use crate::format::counts::Span;
 use crate::tool::profile::warn;
 
 /// The files of one side.
@@ -52,8 +53,8 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn load(binary: &'a Binary<'a>, files: &RunFiles) -> Result<Self> {
-        let profile = Profile::load(binary, files.profiles)?;
+    pub fn load(binary: &'a Binary<'a>, files: &RunFiles, span: Span) -> Result<Self> {
+        let profile = Profile::load_span(binary, files.profiles, span)?;
         warn(&profile.warnings);
         let paths = [files.binary]
             .into_iter()
@@ -63,15 +64,6 @@ impl<'a> Run<'a> {
             profile,
             name: Vec::from_iter(paths.map(Path::to_string_lossy)).join(" "),
         })
-    }
-
-    /// Where its numbers come from.
-    pub fn source(&self) -> &'static str {
-        match &self.profile {
-            it if it.has_times => it.origin.caveat().unwrap_or("a simulation"),
-            it if it.has_counts => "a counting run",
-            _ => "the machine code",
-        }
     }
 
     /// Makes the profile one in which each instruction ran once, so that it tells sizes.
@@ -110,7 +102,7 @@ impl Quantity {
             .into_iter()
             .find(|it| runs.iter().all(|run| it.is_in(run)));
         let quantity = found.with_context(|| {
-            let [a, b] = runs.each_ref().map(Run::source);
+            let [a, b] = runs.each_ref().map(|run| run.profile.source());
             let what = asked.map_or("any quantity", Self::unit);
             format!("the two sides do not both tell {what}: a is from {a}, and b from {b}")
         })?;

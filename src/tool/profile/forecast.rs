@@ -3,6 +3,7 @@
 use crate::binary::Binary;
 use crate::binary::prediction::predict;
 use crate::binary::profile::Profile;
+use crate::format::counts::Span;
 use crate::tool::table::{Cell, Table};
 
 pub struct Forecast<'a> {
@@ -16,9 +17,20 @@ impl Forecast<'_> {
     /// A row for the region of interest, and one for the whole run where counts tell it.
     pub fn totals(&self, is_for_people: bool) -> Table<'static> {
         let profile = self.profile;
-        let spans = [("region of interest", profile)];
+        let mut spans = Vec::from_iter(profile.spans.iter().map(|(span, part)| (*span, part)));
+        match (spans.first_mut(), profile.has_times) {
+            (Some(roi), true) => roi.1 = profile,
+            (Some(_), false) => {}
+            (None, true) => spans.push((Span::Roi, profile)),
+            (None, false) => spans.push((Span::WholeRun, profile)),
+        }
         let (has_counts, has_times) = (profile.has_counts, profile.has_times);
-        let rows = spans.map(|(span, counted)| {
+        let rows = spans.into_iter().map(|(span, counted)| {
+            let span = if span == Span::Roi {
+                "region of interest"
+            } else {
+                "whole run"
+            };
             let total = counted.total();
             let executed = counted.has_instructions().then_some(total.executed);
             let simulated = counted.has_times.then_some(total.simulated);
@@ -37,14 +49,11 @@ impl Forecast<'_> {
                 ("time_ns", has_times, time_ns.into()),
                 ("instructions", has_times, simulated.into()),
                 ("memory_accesses", has_times, accesses.into()),
-                (
-                    "source",
-                    has_times,
-                    profile.origin.caveat().unwrap_or("a simulation").into(),
-                ),
+                ("source", has_times, counted.source().into()),
                 (name, true, duration),
             ]
         });
+        let rows = Vec::from_iter(rows);
         let mut table = Table::new(rows[0].iter().filter(|it| it.1).map(|it| it.0));
         for row in rows {
             table.push(row.into_iter().filter(|it| it.1).map(|it| it.2));

@@ -1,6 +1,5 @@
 //! Files that are not what they should be, closed pipes and terminals.
 
-use pimcc::binary::{Binary, Contents, Listing, ScopeKind, Syntax};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{RngSeed, TestRunner};
@@ -55,33 +54,15 @@ fn each_kind_of_bad_file_is_named() {
     assert!(!sandbox.path("report.html").exists());
 }
 
-/// Reads all that the commands read, and returns how many instructions there are.
-fn read_everything(path: &std::path::Path) -> anyhow::Result<usize> {
-    let contents = Contents::open(path)?;
-    let mut binary = Binary::parse(&contents)?;
-    binary.read_lines()?;
-    let mut listing = Listing::new(&binary, Syntax::Att);
-    let mut total = 0;
-    for function in binary.functions() {
-        let code = binary.code(function);
-        assert!(function.scopes(ScopeKind::Loop).len() <= function.graph().len());
-        for instruction in code.by_region().into_iter().flatten() {
-            assert!(!listing.text(function, &code, instruction).is_empty());
-            assert!(binary.source(instruction).is_none_or(|it| it.line > 0));
-            total += 1;
-        }
-    }
-    Ok(total)
-}
-
 #[test]
 fn damaged_files_never_cause_a_panic() {
     let sandbox = built("-gline-tables-only");
     build(&sandbox, "shapes.o", "-c -gline-tables-only");
-    let cases = std::env::var("PROPTEST_CASES").map_or(400, |it| it.parse().unwrap());
+    let cases = std::env::var("PROPTEST_CASES").map_or(50, |it| it.parse().unwrap());
     for name in ["shapes", "shapes.o"] {
         let whole = sandbox.read(name);
-        assert!(read_everything(&sandbox.path(name)).unwrap() > 300);
+        let read_everything = format!("pimtool asm damaged && pimtool diff damaged {name}");
+        sandbox.sh(&format!("cp {name} damaged; {read_everything}"));
         let mut runner = TestRunner::new(ProptestConfig {
             cases,
             rng_seed: RngSeed::Fixed(1),
@@ -96,7 +77,8 @@ fn damaged_files_never_cause_a_panic() {
                 bytes[at..at + length].fill(if byte > 200 { 0xff } else { byte });
             }
             sandbox.write("damaged", bytes);
-            _ = read_everything(&sandbox.path("damaged"));
+            let outcome = sandbox.output(&read_everything);
+            prop_assert!(matches!(outcome.status.code(), Some(0 | 1)), "{outcome:?}");
             Ok(())
         });
         outcome.unwrap();

@@ -82,7 +82,7 @@ fn every_instruction_is_the_programs_or_a_markers() {
                 let name = callee.split(['(', '>', '@', '<']).next().unwrap();
                 assert!(ours.contains(name), "{context}, not {ours}");
             }
-            let function = format!("{:#x}", id(row).function.0);
+            let function = format!("{:#x}", id(row).0);
             let signs = [
                 " bx,bx",
                 "ax,0x400",
@@ -302,16 +302,9 @@ fn an_inline_function_of_two_objects_has_one_row() {
 fn functions_are_chosen_by_name_or_id_and_tables_stay_text() {
     let sandbox = built("");
     let grid = rows(&sandbox, "blocks shapes grid");
-    let id = id(&grid[0]).function;
-    let decimal = format!("-- {}", id.0.cast_signed());
-    for query in [
-        "gri",
-        "GRID",
-        "_Z4gridii",
-        "'grid(int, int)'",
-        &id.to_string(),
-        &decimal,
-    ] {
+    let id = text(&grid[0], "function_id");
+    let decimal = format!("-- {}", super::id(&grid[0]).0.cast_signed());
+    for query in ["gri", "GRID", "_Z4gridii", "'grid(int, int)'", id, &decimal] {
         let listing = sandbox.sh(&format!("pimtool asm shapes {query}"));
         assert!(listing.starts_with(&format!("{id}  grid\n")), "{query}");
     }

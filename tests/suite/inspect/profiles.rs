@@ -1,6 +1,5 @@
 //! `profile` and `solve --binary`, against what the source implies and what real runs do.
 
-use pimcc::format::ids::RegionId;
 use serde_json::Value;
 
 use super::{build, built, id, named, number, rows, sniper_stats, text};
@@ -120,10 +119,11 @@ fn simulated_rows_get_names_even_when_offloaded() {
     let sandbox = built("");
     let blocks = rows(&sandbox, "blocks shapes");
     let (grid, pick) = (named(&blocks, "grid"), named(&blocks, "pick"));
-    let offloaded = RegionId::new(id(pick).offload_id(), 0);
+    let both = [id(pick).0, id(pick).1].map(u64::to_le_bytes).concat();
+    let offloaded = (xxhash_rust::xxh3::xxh3_64(&both), 0);
     let times = [
-        (RegionId::OUTSIDE, 50),
-        (RegionId::new(1, 0), 150),
+        ((0, 0), 50),
+        ((1, 0), 150),
         (id(grid), 300),
         (offloaded, 500),
     ];
@@ -131,7 +131,7 @@ fn simulated_rows_get_names_even_when_offloaded() {
     let hot = rows(&sandbox, "profile shapes stats");
     assert_eq!(
         [id(&hot[0]), id(&hot[1]), id(&hot[2])],
-        [id(pick), id(grid), RegionId::MAIN]
+        [id(pick), id(grid), (1, 1)]
     );
     assert_eq!(hot[0]["line"], pick["line"]);
     assert_eq!([&hot[0]["time_ns"], &hot[0]["percent"]], [500.0, 50.0]);
@@ -144,7 +144,7 @@ fn simulated_rows_get_names_even_when_offloaded() {
 }
 
 /// Writes `cpu`, `pim` and `reuse`, in which only grid's inner loop gains, and returns its row.
-pub fn simulate(sandbox: &Sandbox) -> Value {
+fn simulate(sandbox: &Sandbox) -> Value {
     let blocks = rows(sandbox, "blocks shapes grid");
     let inner = blocks.iter().find(|row| row["loop_depth"] == 2).unwrap();
     let (entry, hot) = (id(&blocks[0]), id(inner));
@@ -176,7 +176,10 @@ fn decisions_are_told_in_source_terms() {
     assert!(loops.len() == 2 && loops.iter().any(|row| id(row) == id(&inner)));
     let switches = rows(&sandbox, &format!("{solve} shapes --show switches"));
     assert_eq!([&switches[0]["count"], &switches[1]["count"]], [3, 2]);
-    assert_eq!(switches[0]["to_region"], id(&inner).to_string());
+    assert_eq!(
+        switches[0]["to_region"],
+        format!("{:016x}:{}", id(&inner).0, id(&inner).1)
+    );
     let summary = sandbox.sh(&format!("pimtool {solve} shapes"));
     assert!(
         summary.contains("optimum") && summary.contains("shapes.cc:"),
@@ -194,5 +197,24 @@ fn decisions_are_told_in_source_terms() {
         sandbox
             .fails(&format!("pimtool {solve} shapes -o shapes"))
             .contains("overwrite")
+    );
+}
+
+/// pimcc 0.1.0 built calls.c with `-O2 -gline-tables-only --pim-marker=count`, and that ran once.
+#[test]
+fn an_object_and_a_profile_of_the_first_release_still_read() {
+    let sandbox = Sandbox::new();
+    let command = "profile $PROGRAMS/inspect/version1.o $PROGRAMS/inspect/version1.counts";
+    let inner = &rows(&sandbox, &format!("{command} --show loops"))[0];
+    assert_eq!(
+        [&inner["count"], &inner["entries"], &inner["line"]],
+        [20_000, 20, 11]
+    );
+    let functions = rows(
+        &sandbox,
+        &format!("{command} --show functions --sort callees"),
+    );
+    assert!(
+        functions[0]["function"] == "main" && functions[0]["with_callees"].as_f64() > Some(99.9)
     );
 }
