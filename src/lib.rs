@@ -2,6 +2,7 @@
 //! written in Rust.
 
 pub mod binary;
+mod choose;
 pub mod codegen;
 pub mod driver;
 pub mod estimate;

@@ -1,10 +1,12 @@
 """What markers add to a program: code, instructions and run time."""
 
+import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from .measure import Command, cost, heading, instructions, interleaved, row, run
-from .setup import CLANG, PIMCC, REAL, STENCIL, build, compilers
+from .setup import CLANG, PIMCC, PIMTOOL, REAL, ROOT, STENCIL, build, compilers
 
 
 def code_bytes(program: Path) -> int:
@@ -59,3 +61,36 @@ def counting(rounds: int) -> None:
         costs = interleaved({who: partial(cost, [line]) for who, line in lines.items()}, rounds + 2)
         plain, *others = (found.wall for found in costs.values())
         row(name, f"{plain:.2f} s", *(f"{wall / plain - 1:+.0%}" for wall in others))
+
+
+def chosen(_rounds: int) -> None:
+    """What the regions of `pimtool choose` add, beside its prediction."""
+    # Lua seeds its hashes and pivots from the clock, which moves the count by more than the markers do.
+    flags = "-O2 '-Dluai_makeseed(L)=0' '-Dl_randomizePivot()=0'"
+
+    def project(name: str, folder: str, compiler: Command) -> Path:
+        return build(name, f"{name}-{folder}", compiler, flags)
+
+    def pagerank(folder: str, compiler: Command) -> Path:
+        run([*compiler, "-O2", "-fopenmp", ROOT / "tests/programs/marking/pagerank.c", "-o", folder])
+        return Path(folder).resolve()
+
+    workloads: dict[str, tuple[Callable[[str, Command], Path], Command]] = {
+        "Lua": (partial(project, "lua"), [REAL / "work.lua"]),
+        "SQLite": (partial(project, "sqlite"), []),
+        "zstd": (partial(project, "zstd"), []),
+        "PageRank": (pagerank, ["65536"]),
+    }
+    # Threads that spin while they wait would add instructions at random.
+    os.environ.update(OMP_NUM_THREADS="2", OMP_WAIT_POLICY="passive")
+    heading("chosen regions", "regions that ran", "clang's instructions", "predicted", "added", "overhead")
+    for name, (make, arguments) in workloads.items():
+        counting_build, regions = make("counting", [PIMCC, "--pim-marker=count"]), Path(name).resolve()
+        run([counting_build, *arguments])
+        summary = run([PIMTOOL, "choose", counting_build, "pimcc.counts", "-o", regions])
+        count, predicted = (int(summary.split(word)[1].split()[0]) for word in ("Regions:", "overhead:"))
+        programs = make("normal", [CLANG]), make("marked", [PIMCC, f"--pim-regions={regions}"])
+        normal, marked = (instructions([program, *arguments]) for program in programs)
+        numbers = (f"{number:,}" for number in (count, normal, predicted, marked - normal))
+        row(name, *numbers, f"{marked / normal - 1:+.2%}")
+    del os.environ["OMP_NUM_THREADS"], os.environ["OMP_WAIT_POLICY"]

@@ -166,3 +166,80 @@ pub fn write(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Files that users keep hold this text.
+    const VERSION_1: &str = "\
+# a?b
+Format version 1
+============================================================
+Region              Hash(hi)  Hash(lo)
+loop      0x8000000000000abc        12  # 9 f<1, 2>
+thread    0x8000000000000abc         0  # 9 f<1, 2>
+";
+
+    fn choices(text: &str) -> Result<Vec<Choice>> {
+        Ok(ChosenRegions::parse(text)?.choices().cloned().collect())
+    }
+
+    #[test]
+    fn version_1_and_its_ids_are_unchanged() {
+        let row = |kind, block| {
+            (
+                kind,
+                RegionId::new(1 << 63 | 0xabc, block),
+                "9 f<1, 2>".into(),
+            )
+        };
+        let mut text = Vec::new();
+        let rows = [row(RegionKind::Loop, 12), row(RegionKind::Thread, 0)];
+        write(&mut text, &["a\nb".into()], rows).unwrap();
+        assert_eq!(String::from_utf8(text).unwrap(), VERSION_1);
+        let [choice] = &choices(VERSION_1).unwrap()[..] else {
+            panic!("one function is expected");
+        };
+        assert_eq!(
+            (choice.whole, &choice.loops),
+            (Some(RegionKind::Thread), &[12].into())
+        );
+        assert_eq!(choice.marked_id().to_string(), "");
+    }
+
+    #[test]
+    fn edited_files_read_alike_or_name_the_fault() {
+        let sheet = "My regions\r\nhash(lo);REGION;Hash(hi)\r\n\r\n12;Loop;0x8000000000000ABC\r\n0;thread;-9223372036854773060";
+        assert_eq!(choices(sheet).unwrap(), choices(VERSION_1).unwrap());
+        assert_eq!(
+            choices(&VERSION_1.repeat(2)).unwrap(),
+            choices(VERSION_1).unwrap()
+        );
+        for (old, new, expected) in [
+            ("version 1", "version 2", "newer pimcc"),
+            ("thread ", "thred ", "line 6: unknown region \"thred\""),
+            ("loop ", "function ", "has 0 in Hash(lo)"),
+            ("  12 ", "   0 ", "no loop has the number 0"),
+            ("0x8000000000000abc ", "-9.22337E+18 ", "rounded"),
+            ("Region ", "Decision ", "not a region file"),
+        ] {
+            let message = format!("{:#}", choices(&VERSION_1.replace(old, new)).unwrap_err());
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_cut_file_never_names_another_region(length in 0..VERSION_1.len()) {
+            for choice in choices(&VERSION_1[..length]).unwrap_or_default() {
+                prop_assert_eq!((choice.function.0, choice.loops), (1 << 63 | 0xabc, [12].into()));
+            }
+        }
+    }
+}

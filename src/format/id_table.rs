@@ -55,6 +55,10 @@ impl IdTable {
                     visit(line, region, value)
                 }
                 Err(_) if content.trim() == current.text.trim() => Ok(()),
+                // Files may have been joined, such as those of a program and its library.
+                Err(_) if content.starts_with("Format version") => {
+                    check_version(content, self.version)
+                }
                 Err(error) => Err(error),
             }
         })?;

@@ -39,7 +39,11 @@ pub fn check(line: &Line, settings: &Settings) -> Result<()> {
         .collect();
     let mut all = Vec::from_iter(is_asked.then(|| settings.clone()));
     all.extend((recorded.into_iter()).filter_map(|flags| Settings::from_flags(flags).ok()));
-    let is_target = match all.iter().find_map(|it| it.program.as_ref()) {
+    let is_target = match [settings]
+        .into_iter()
+        .chain(&all)
+        .find_map(|it| it.program.as_ref())
+    {
         Some(program) => is_named(output, program),
         None => !line.has("shared"),
     };

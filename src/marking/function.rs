@@ -174,6 +174,9 @@ impl<'m> Job<'_, 'm> {
             if has_notes && (starts_block || !ends_are_silent) {
                 asm.note(&Note::Open(step.open.clone()));
             }
+            if let (Some(Open::Region(_)), Some(writer)) = (open, &mut *writer) {
+                writer.after_note(asm, &step.open);
+            }
         }
         flush(writer, asm)
     }
@@ -228,6 +231,8 @@ impl<'m> Job<'_, 'm> {
             id: self.id,
             marks_every_block: surroundings.has_notes
                 && self.regions.as_ref().is_some_and(Regions::are_blocks),
+            is_entered_seldom: surroundings.has_notes
+                && self.regions.as_ref().is_some_and(|it| it.are_chosen),
             has_sides: numbers.iter().any(is_offloaded),
             first_work_id: self.first_work_id,
             numbers,

@@ -5,6 +5,7 @@ mod asm;
 mod blocks;
 mod cfg;
 mod chart;
+mod choose;
 mod destination;
 mod diff;
 mod doctor;
@@ -56,6 +57,8 @@ enum Command {
     Diff(diff::Args),
     /// Write one HTML page with hot code, source, assembly and graphs
     Report(Box<report::Args>),
+    /// Choose the functions and loops that a simulator can time, from a counting run
+    Choose(choose::Args),
     /// Choose the regions to offload, from a CPU and a PIM simulation
     Solve(Box<solve::Args>),
     /// Run passes on a file of LLVM IR
@@ -84,6 +87,7 @@ impl Command {
             Self::Profile(args) => args.run(),
             Self::Diff(args) => args.run(),
             Self::Report(args) => args.run(),
+            Self::Choose(args) => args.run(),
             Self::Solve(args) => args.run(),
             Self::Opt(args) => args.run(),
             Self::Trace(args) => args.run(),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::asm::Asm;
-use crate::format::frame_notes::{Protocol, Region};
+use crate::format::frame_notes::{Open, Protocol, Region};
 use crate::format::ids::FunctionId;
 use crate::ir::{Function, Instruction};
 use crate::marking::support::Runtime;
@@ -41,6 +41,8 @@ pub struct MarkedFunction<'m> {
     pub numbers: Vec<u64>,
     /// Whether every block has markers, so that it pays to keep their arguments in registers.
     pub marks_every_block: bool,
+    /// Whether its regions were chosen to be long, so that the code around a marker matters most.
+    pub is_entered_seldom: bool,
     /// Whether any of its regions has been put on the CPU or on PIM.
     pub has_sides: bool,
     /// gem5's id for its first region. The others follow.
@@ -64,6 +66,10 @@ pub trait Writer<'m> {
         region: Region,
         ends: bool,
     ) -> Result<()>;
+
+    /// Adds the rest of a marker. A signal may come at any instruction, so the note that says what
+    /// is now `open` must directly follow the one that the simulator sees.
+    fn after_note(&mut self, _: &mut Asm<'m>, _open: &[Open]) {}
 
     /// Inserts what `asm` has gathered.
     fn flush(&mut self, asm: &mut Asm<'m>) -> Result<()> {

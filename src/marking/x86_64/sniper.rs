@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 
 use super::kind::{Kind, MarkedFunction, RoiCode, Writer};
-use super::sniper_writers::{Command, Encoding, SelfContained, Threaded};
+use super::sniper_writers::{Command, Encoding, SelfContained, Threaded, Transparent};
 use super::stack::may_reserve_rbx;
 use crate::format::decisions::Side;
 use crate::format::frame_notes::{Protocol, Region};
@@ -44,6 +44,11 @@ pub const STOCK: Kind = Kind {
 };
 
 fn shortest<'m>(marked: &MarkedFunction<'m>, encoding: Encoding) -> Box<dyn Writer<'m> + 'm> {
+    if marked.is_entered_seldom
+        && let Some(writer) = Transparent::new(marked, encoding)
+    {
+        return Box::new(writer);
+    }
     // Without optimisation, a value that passes from block to block goes through memory.
     let would_spill = marked.has_sides && marked.function.attributes().has("optnone");
     if marked.marks_every_block && !would_spill && !may_reserve_rbx(marked.function) {

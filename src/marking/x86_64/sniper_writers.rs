@@ -1,4 +1,4 @@
-//! Two ways to load the registers of Sniper's markers.
+//! Three ways to load the registers of Sniper's markers.
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::asm::Asm;
 use super::kind::{MarkedFunction, Spot, Writer};
 use super::stack::may_reserve_rbx;
-use crate::format::frame_notes::Region;
+use crate::format::frame_notes::{Note, Open, Region};
 use crate::ir::{Block, Builder, Instruction, Opcode, Phi, Value};
 
 /// The registers at one marker.
@@ -61,6 +61,39 @@ impl<'m> Writer<'m> for SelfContained {
         asm.clobber(if self.parks_rbx { "={r11w}" } else { "={bx}" });
         asm.clobber("={cx}");
         Ok(())
+    }
+}
+
+/// Markers that put every register back, for regions that are entered seldom.
+///
+/// A marker that overwrites registers changes where LLVM keeps values in the whole function, which
+/// can cost a hot loop far more than the markers do. These save theirs in the red zone.
+pub struct Transparent(Encoding);
+
+impl Transparent {
+    /// Reserves the function's red zone. Code that is built to have none cannot use these markers.
+    pub fn new(marked: &MarkedFunction<'_>, encoding: Encoding) -> Option<Self> {
+        let attributes = marked.function.attributes();
+        (!attributes.has("noredzone") && attributes.insert("noredzone").is_ok())
+            .then_some(Self(encoding))
+    }
+}
+
+impl<'m> Writer<'m> for Transparent {
+    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
+        let Command { rax, rbx, rcx } = self.0(region, ends)?;
+        asm.note(&Note::MarkerCode);
+        asm.line(format_args!(
+            "mov %rax,-8(%rsp)\nmov %rbx,-16(%rsp)\nmov %rcx,-24(%rsp)\n\
+             movabs $${rbx:#x},%rbx\nmov $${rcx},%ecx\nmov $${rax},%eax\nxchg %bx,%bx"
+        ));
+        Ok(())
+    }
+
+    fn after_note(&mut self, asm: &mut Asm<'m>, open: &[Open]) {
+        asm.note(&Note::MarkerCode);
+        asm.line("mov -8(%rsp),%rax\nmov -16(%rsp),%rbx\nmov -24(%rsp),%rcx");
+        asm.note(&Note::Open(open.to_vec()));
     }
 }
 

@@ -34,7 +34,7 @@ fn project() -> Sandbox {
 
 #[test]
 fn decided_regions_get_balanced_offload_markers() {
-    use pimcc::format::ids::RegionId;
+    use pimcc::passes::RegionId;
     let sandbox = Sandbox::new();
     for granularity in ["block", "loop", "function"] {
         let build =

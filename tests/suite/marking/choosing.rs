@@ -1,0 +1,257 @@
+//! `pimtool choose` picks regions that can be timed, and `--pim-regions` marks just those.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::support::Sandbox;
+
+const CC: &str = "pimcc -O2 -g -pthread";
+
+/// Counts a run of kernels.c, and chooses its regions into the file `regions`.
+fn counted() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "cp $PROGRAMS/marking/kernels.c .; {CC} --pim-marker=count kernels.c -o counting; ./counting
+         pimtool choose counting pimcc.counts -o regions"
+    ));
+    sandbox
+}
+
+/// The entries of each region, by its function and its kind, and for a loop its line.
+fn choose(sandbox: &Sandbox, options: &str) -> BTreeMap<String, u64> {
+    let rows = sandbox.rows(&format!(
+        "choose counting pimcc.counts -o regions {options}"
+    ));
+    let entry = |row: &serde_json::Value| {
+        let name = row["function"].as_str().unwrap();
+        let name = match row["region"].as_str().unwrap() {
+            "loop" => format!("{name}:{}", row["line"]),
+            kind => format!("{kind} {name}"),
+        };
+        (name, row["entries"].as_u64().unwrap())
+    };
+    rows.iter().map(entry).collect()
+}
+
+fn instructions(sandbox: &Sandbox, program: &str) -> f64 {
+    let count = sandbox.sh(&format!(
+        "valgrind --tool=callgrind --callgrind-out-file=/dev/null {program} 2>&1 | sed -n 's/.*refs: *//p' | tr -d ,"
+    ));
+    count.trim().parse().unwrap()
+}
+
+/// The predicted instructions, and their percentage.
+fn prediction(sandbox: &Sandbox) -> (f64, f64) {
+    let line = sandbox.sh("grep 'Predicted overhead' regions");
+    let mut numbers = line.split([' ', '%']).filter_map(|word| word.parse().ok());
+    (numbers.next().unwrap(), numbers.next().unwrap())
+}
+
+#[test]
+fn long_regions_are_chosen_at_any_depth_within_the_limits() {
+    let sandbox = counted();
+    let expected = [
+        ("function main", 1),
+        ("function narrow", 1),
+        ("function row", 500),
+        ("function unused", 0),
+        ("function wide", 1),
+        ("main:60", 1),
+        ("narrow:26", 1),
+        ("row:34", 500),
+        ("thread worker", 1),
+        ("wide:17", 1),
+        ("wide:19", 61),
+    ];
+    let expected = BTreeMap::from(expected.map(|(name, entries)| (name.to_owned(), entries)));
+    assert_eq!(choose(&sandbox, ""), expected);
+
+    // The loop holds all the work of its function, which therefore goes first.
+    let tight = choose(&sandbox, "--budget 0.6");
+    assert!(
+        tight.contains_key("row:34") && !tight.contains_key("function row"),
+        "{tight:?}"
+    );
+    assert!(prediction(&sandbox).1 <= 0.6);
+    let tighter = choose(&sandbox, "--budget 0.1%");
+    assert!(
+        tighter.contains_key("wide:19") && !tighter.contains_key("row:34"),
+        "{tighter:?}"
+    );
+    let longer = choose(&sandbox, "--min-length 100000");
+    assert!(
+        longer.contains_key("wide:17") && !longer.contains_key("wide:19"),
+        "{longer:?}"
+    );
+    assert!(choose(&sandbox, "--min-length 10 --budget 100").contains_key("narrow:28"));
+}
+
+#[test]
+fn the_choice_is_for_the_region_of_interest() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "{CC} --pim-marker=count --pim-roi=wide $PROGRAMS/marking/kernels.c -o counting; ./counting"
+    ));
+    let (roi, whole_run) = (choose(&sandbox, ""), choose(&sandbox, "--whole-run"));
+    assert!(
+        roi["wide:19"] == 61 && !roi.keys().any(|it| it.contains("row")),
+        "{roi:?}"
+    );
+    assert_eq!(whole_run["row:34"], 500);
+}
+
+#[test]
+fn the_prediction_is_within_a_tenth_of_callgrinds_count() {
+    let sandbox = counted();
+    sandbox.sh(&format!(
+        "{CC} --pim-regions=regions kernels.c -o marked; clang -O2 -pthread kernels.c -o normal"
+    ));
+    let normal = instructions(&sandbox, "./normal");
+    let added = instructions(&sandbox, "./marked") - normal;
+    let (predicted, percent) = prediction(&sandbox);
+    assert!(
+        (predicted / added - 1.0).abs() < 0.1,
+        "{predicted} for {added}"
+    );
+    let real = 100.0 * added / normal;
+    assert!(
+        real <= 1.0 && (percent / real - 1.0).abs() < 0.1,
+        "{percent}% for {real}%"
+    );
+}
+
+#[test]
+fn just_those_regions_are_marked_in_any_kind() {
+    let sandbox = counted();
+    let entries: u64 = choose(&sandbox, "").values().sum();
+    let build = format!("{CC} --pim-regions=regions kernels.c");
+    let output = sandbox.sh(&format!("{build} -MD; grep -qw regions *.d; ./a.out"));
+    assert_eq!(output, sandbox.sh("./counting"));
+    let events = sandbox.events("./a.out");
+    let starts = events.iter().filter(|it| it.command == 1024 && it.rbx != 1);
+    assert_eq!(starts.count() as u64, entries);
+    let other_input = sandbox.events("./a.out more");
+    assert!(
+        sandbox
+            .functions_in("a.out", &other_input)
+            .contains(&"unused".to_owned())
+    );
+    // The thread's tail call has become a call, inside its region.
+    sandbox.sh("objdump -d --disassemble=worker a.out | grep -q 'call.*<report>'");
+
+    sandbox.sh(&format!("{build} --pim-marker=pimprof-classic"));
+    assert_eq!(sandbox.events("./a.out"), events);
+    sandbox.sh(&format!("{build} --pim-marker=count; ./a.out"));
+    let counts = sandbox.rows("profile a.out pimcc.counts");
+    assert_eq!(
+        counts
+            .iter()
+            .map(|it| it["count"].as_u64().unwrap())
+            .sum::<u64>(),
+        entries
+    );
+}
+
+#[test]
+fn decisions_of_such_a_build_apply_to_it_alone() {
+    let sandbox = counted();
+    let build = format!("{CC} --pim-regions=regions kernels.c");
+    sandbox.sh(&build);
+    let (wide, plain) = (sandbox.ids("a.out")["wide"], sandbox.events("./a.out"));
+    sandbox.write(
+        "decisions",
+        format!("Decision Hash(hi) Hash(lo)\nP {wide:#x} 0\n"),
+    );
+    sandbox.sh(&format!("{build} --pim-decisions=decisions"));
+    let decided = sandbox.events("./a.out");
+    let changed = plain.iter().zip(&decided).filter(|(old, new)| old != new);
+    let changed: Vec<_> = changed
+        .map(|(old, new)| (old.rbx, new.command, new.rcx))
+        .collect();
+    assert_eq!(changed, [(wide, 1026, 1), (wide, 1027, 1)]);
+    let message = sandbox.fails(&format!("{CC} --pim-decisions=decisions kernels.c"));
+    assert!(message.contains("granularity: wide"), "{message}");
+}
+
+#[test]
+fn a_file_that_does_not_fit_fails_the_link() {
+    let sandbox = counted();
+    sandbox.write("extra.c", "void extra(void) {}");
+    for (script, expected) in [
+        (
+            "sed s/3000/3001/ kernels.c > e; mkdir -p d; mv e d/kernels.c; $cc d/kernels.c",
+            "counting run: narrow",
+        ),
+        (
+            "pimcc -c extra.c; $cc kernels.c extra.o",
+            "rebuild them: extra",
+        ),
+        (
+            "$cc -c kernels.c; sed -i '/^loop.* row /d' regions; pimcc kernels.o",
+            "rebuild them: row",
+        ),
+        (
+            "sed -i -E '/^loop.* narrow /s/[0-9]+  #/77 #/' regions; $cc kernels.c",
+            "loop 77 of narrow",
+        ),
+        (
+            "$cc --pim-granularity=loop kernels.c",
+            "leave out --pim-granularity",
+        ),
+        (
+            "pimtool choose counting pimcc.counts -o pimcc.counts",
+            "pimcc.counts",
+        ),
+        (
+            "pimtool choose counting pimcc.counts -o r --budget 0",
+            "above 0",
+        ),
+        (
+            "pimcc --pim-marker=count --pim-granularity=loop kernels.c -o c; ./c; pimtool choose c pimcc.counts -o r",
+            "block granularity",
+        ),
+    ] {
+        let message = sandbox.fails(&format!("cc='{CC} --pim-regions=regions'; {script}"));
+        assert!(
+            message.contains(expected) && !sandbox.path("a.out").exists(),
+            "{script}: {message}"
+        );
+    }
+}
+
+#[test]
+fn every_openmp_thread_works_inside_a_region_with_and_without_lto() {
+    let sandbox = Sandbox::new();
+    for flags in ["-O2", "-O2 -flto=thin"] {
+        let cc = format!("pimcc -fopenmp {flags} $PROGRAMS/marking/pagerank.c");
+        // No loop is this long, and the bodies are chosen all the same.
+        let log = sandbox.sh(&format!(
+            "export OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive; {cc} --pim-marker=count; ./a.out 256 > expected
+             pimtool choose a.out pimcc.counts -o regions --min-length 99999999 > /dev/null
+             {cc} --pim-regions=regions; pimtool trace -o log ./a.out 256 | cmp - expected; cat log"
+        ));
+        let starts = log.lines().filter(|line| line.starts_with("1 1024 "));
+        assert_eq!(starts.clone().count(), 20, "{flags}");
+        assert_eq!(BTreeSet::from_iter(starts).len(), 2);
+    }
+}
+
+#[test]
+fn any_choice_of_functions_and_loops_stays_balanced() {
+    let sandbox = Sandbox::new();
+    for source in ["jumps.c", "exceptions.cc"] {
+        let cc = if source.ends_with(".c") {
+            "pimcc"
+        } else {
+            "pimcc++"
+        };
+        // Rows of loops alone leave a frame with nothing open around them.
+        sandbox.sh(&format!(
+            "cc='{cc} -O2 '$PROGRAMS/balance/{source}; $cc --pim-marker=count; ./a.out > expected
+             pimtool choose a.out pimcc.counts -o all --min-length 0 --budget 1e6 > /dev/null
+             grep -v '^function' all > loops; awk '!/^(loop|function)/ || NR % 2' all > half
+             for file in all loops half; do
+               $cc --pim-regions=$file; pimtool trace ./a.out | cmp - expected
+             done"
+        ));
+    }
+}
