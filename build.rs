@@ -14,7 +14,9 @@ use std::env;
 use std::error::Error;
 use std::path::PathBuf;
 
-fn main() -> Result<(), Box<dyn Error + Send + Sync>> {
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     runtime::compile(&out)?;
     if let (Some(programs), Some(_)) =

@@ -63,6 +63,7 @@ impl Link {
         let status = self.link(&line, &linkers, session)?;
         if status.success() {
             checks::check(&line, &self.0.settings)?;
+            support::warnings::check(&line);
         }
         Ok(status)
     }

@@ -92,7 +92,7 @@ impl Runtime {
     }
 
     /// Defines a function that calls `wrapper` with its own arguments and, in `register`, the
-    /// address of `wrapped`. Returns its name.
+    /// address of `wrapped`. In eax it passes the oldest version of notes. Returns its name.
     pub fn define_wrapping(
         &mut self,
         wrapped: Global<'_>,
@@ -107,7 +107,8 @@ impl Runtime {
             "cannot wrap a function named {wrapped:?}"
         );
         let symbol = format!("__pimcc2_via.{wrapped}");
-        let code = format!("endbr64\nmov {wrapped}@GOTPCREL(%rip),{register}\njmp {wrapper}");
+        let code =
+            format!("endbr64\nmov {wrapped}@GOTPCREL(%rip),{register}\nmov $1,%eax\njmp {wrapper}");
         if is_local {
             // Another file's function of this name is another function.
             self.define(&symbol, &format!(".text\n{symbol}:\n{code}"));

@@ -51,6 +51,14 @@ impl Site {
         }
     }
 
+    /// [`Change::Drop`] for an ordinary site.
+    #[inline(always)]
+    pub fn drop_ordinary(&self) {
+        for fields in self.open.iter().rev() {
+            sniper(1025, self.function, fields.block);
+        }
+    }
+
     #[inline(never)]
     fn emit(&self, fields: &Fields, ends: bool) {
         let has = |flag| fields.flags & flag != 0;

@@ -15,14 +15,26 @@ const CONTINUE_UNWIND: c_int = 8;
 type Context = usize;
 type Personality = extern "C" fn(c_int, c_int, u64, usize, Context) -> c_int;
 
+type Position = extern "C" fn(Context, &mut c_int) -> usize;
+
+#[cold]
+#[inline(never)]
+fn position_by_other_means(frame: Context, was_interrupted: &mut c_int) -> Option<usize> {
+    // A static link takes only a part of LLVM's libunwind.
+    if let Some(ask) = weak!(_Unwind_GetIP: extern "C" fn(Context) -> usize) {
+        return Some(ask(frame));
+    }
+    let find = if_carried!(__pimcc2_late_unwinder: extern "C" fn() -> Option<Position>)?;
+    Some(find()?(frame, was_interrupted))
+}
+
 /// An address within the instruction at which the frame stands.
 #[inline(always)]
 fn position(frame: Context) -> Option<usize> {
     let mut was_interrupted = 0;
-    let next = match weak!(_Unwind_GetIPInfo: extern "C" fn(Context, &mut c_int) -> usize) {
+    let next = match weak!(_Unwind_GetIPInfo: Position) {
         Some(ask) => ask(frame, &mut was_interrupted),
-        // A static link takes only a part of LLVM's libunwind.
-        None => weak!(_Unwind_GetIP: extern "C" fn(Context) -> usize)?(frame),
+        None => position_by_other_means(frame, &mut was_interrupted)?,
     };
     Some(next - usize::from(was_interrupted == 0))
 }

@@ -10,7 +10,7 @@
 #[allow(dead_code, unused_macros, reason = "each piece uses a part")]
 mod system;
 
-#[cfg(any(piece = "frames", piece = "jumps"))]
+#[cfg(any(piece = "entries", piece = "frames", piece = "jumps"))]
 #[allow(dead_code, reason = "each piece uses a part")]
 #[path = "."]
 mod unwinding {
@@ -22,10 +22,15 @@ mod unwinding {
     pub mod layout;
     pub mod sites;
     pub mod steps;
+    pub mod table;
 }
 
+#[cfg(piece = "binding")]
+mod binding;
 #[cfg(piece = "counters")]
 mod counters;
+#[cfg(piece = "entries")]
+mod entries;
 #[cfg(piece = "frames")]
 mod frames;
 #[cfg(piece = "hooks")]

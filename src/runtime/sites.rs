@@ -1,34 +1,26 @@
 //! Remembers what the unwind table says about each address at which a frame has stood, so that
 //! unwinding along a path that was seen before reads no table.
-//!
-//! A site never changes once it is in the table, and nothing here takes a lock. So threads and
-//! signal handlers may use it at any time.
 
-use core::ptr::{self, NonNull};
+use core::ptr::NonNull;
 use core::slice;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::images::{Described, Image, Record};
 use super::layout::{self, Fields, OpenList, Protocol, Stored};
 use super::steps::{Base, Step};
-use crate::system::{self, PAGE};
+use super::table::{Table, allocate};
 
-const BUCKET_BITS: u32 = 9;
-
-static BUCKETS: [AtomicPtr<Site>; 1 << BUCKET_BITS] =
-    [const { AtomicPtr::new(ptr::null_mut()) }; _];
+static SITES: Table<Site> = Table::new();
 
 /// What holds for a frame that stands at one address.
 pub struct Site {
-    pc: usize,
-    next: *const Site,
     /// How to tell that the code is still loaded, unless it is in this file.
     origin: Option<Origin>,
     pub step: Step,
     /// The version of its notes, or 0 if the code is not marked.
     pub version: u8,
     pub is_settled: bool,
+    /// Whether it is in this file, and needs only the usual rules and Sniper's usual markers.
+    pub is_ordinary: bool,
     pub protocol: Protocol,
     pub function: u64,
     /// Outermost first.
@@ -53,25 +45,21 @@ pub struct Sites {
 }
 
 impl Sites {
+    /// The site at `pc`, if it is known and ordinary.
+    #[inline(always)]
+    pub fn ordinary(pc: usize) -> Option<&'static Site> {
+        SITES.find(pc, |site| site.is_ordinary)
+    }
+
     /// The site at `pc`, unless no unwind table covers that address.
     #[inline(always)]
     pub fn at(&mut self, pc: usize) -> Option<&'static Site> {
-        let bucket =
-            &BUCKETS[((pc as u32).wrapping_mul(0x9e37_79b1) >> (32 - BUCKET_BITS)) as usize];
-        let mut next = bucket.load(Acquire).cast_const();
-        // SAFETY: the table holds only complete sites, which are never freed.
-        while let Some(site) = unsafe { next.as_ref() } {
-            if site.pc == pc
-                && site
-                    .origin
-                    .as_ref()
-                    .is_none_or(|origin| self.is_current(pc, origin))
-            {
-                return Some(site);
-            }
-            next = site.next;
-        }
-        self.add(pc, bucket)
+        let holds = |site: &Site| {
+            site.origin
+                .as_ref()
+                .is_none_or(|origin| self.is_current(pc, origin))
+        };
+        SITES.find(pc, holds).or_else(|| self.add(pc))
     }
 
     /// The other file that holds `pc`. The piece that every object carries does not ask the loader,
@@ -100,7 +88,7 @@ impl Sites {
 
     #[cold]
     #[inline(never)]
-    fn add(&mut self, pc: usize, bucket: &AtomicPtr<Site>) -> Option<&'static Site> {
+    fn add(&mut self, pc: usize) -> Option<&'static Site> {
         let own = Image::own().filter(|image| image.extent.contains(&pc));
         let image = own.as_ref().or_else(|| self.image(pc));
         let (record, index) = match image.and_then(|image| Some((image.search(pc)?, image.index))) {
@@ -119,24 +107,20 @@ impl Sites {
                 proof,
             });
         }
-        let place = allocate::<Site>(1)?;
-        // SAFETY: the memory is new, and no other thread sees it before the exchange.
-        unsafe {
-            place.write(site);
-            _ = bucket.try_update(Release, Relaxed, |first| {
-                (*place.as_ptr()).next = first;
-                Some(place.as_ptr())
-            });
-            Some(place.as_ref())
-        }
+        site.is_ordinary = own.is_some()
+            && (site.version, site.protocol) == (layout::VERSION as u8, Protocol::Sniper)
+            && site
+                .open
+                .iter()
+                .all(|fields| fields.flags & !layout::WHOLE_FUNCTION == 0)
+            && site.step.is_usual();
+        SITES.insert(pc, site)
     }
 }
 
 /// Gives the site, and the place of the last bytes of the function's id.
 fn read(pc: usize, described: &Described) -> Option<(Site, Option<NonNull<u64>>)> {
     let mut site = Site {
-        pc,
-        next: ptr::null(),
         origin: None,
         step: if cfg!(piece = "frames") {
             Step::new(Base::Unknown, 0)
@@ -145,6 +129,7 @@ fn read(pc: usize, described: &Described) -> Option<(Site, Option<NonNull<u64>>)
         },
         version: 0,
         is_settled: false,
+        is_ordinary: false,
         protocol: Protocol::Silent,
         function: 0,
         open: &[],
@@ -181,25 +166,4 @@ fn read(pc: usize, described: &Described) -> Option<(Site, Option<NonNull<u64>>)
         .for_each(|(slot, read)| *slot = read);
     site.open = fields;
     Some((site, proof))
-}
-
-/// Zeroed room for `count` values, for good.
-pub fn allocate<T>(count: usize) -> Option<NonNull<T>> {
-    Some(allocate_bytes((count * size_of::<T>()).next_multiple_of(8))?.cast())
-}
-
-#[inline(never)]
-fn allocate_bytes(size: usize) -> Option<NonNull<u8>> {
-    /// The first free byte of the last page that was mapped. At the end of a page it means none.
-    static FREE: AtomicUsize = AtomicUsize::new(0);
-    let fits = |free: usize| !free.is_multiple_of(PAGE) && free % PAGE + size <= PAGE;
-    if size == 0 {
-        return Some(NonNull::<u64>::dangling().cast());
-    }
-    if let Ok(free) = FREE.try_update(Relaxed, Relaxed, |free| fits(free).then_some(free + size)) {
-        return NonNull::new(free as *mut u8);
-    }
-    let pages = system::map_zeros(size)?;
-    FREE.store(pages.addr().get() + size, Relaxed);
-    Some(pages)
 }

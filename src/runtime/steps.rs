@@ -47,6 +47,11 @@ impl Step {
         }
     }
 
+    /// Whether it follows rsp or rbp, and reads only the words that a prologue pushes.
+    pub fn is_usual(&self) -> bool {
+        matches!(self.base, Base::Stack | Base::Frame) && (-64..=0).contains(&self.saved_rbp)
+    }
+
     pub fn at(pc: usize, described: &Described) -> Self {
         const REMEMBER_STATE: u8 = 0x0a;
         const RESTORE_STATE: u8 = 0x0b;

@@ -5,7 +5,7 @@
 pub struct Wrapped {
     pub name: &'static str,
     pub parameters: usize,
-    /// The function of `runtime/jumps/` that runs it.
+    /// The function of the run-time support that runs it.
     pub wrapper: &'static str,
 }
 
@@ -16,6 +16,9 @@ const fn wrapped(name: &'static str, parameters: usize, wrapper: &'static str) -
         wrapper,
     }
 }
+
+/// The unwinder's lookup, for which only a link adds a stand-in.
+pub const FIND_ENTRY: Wrapped = wrapped("_Unwind_Find_FDE", 2, "__pimcc2_find_entry");
 
 pub const WRAPPED: [Wrapped; 10] = [
     wrapped("longjmp", 2, "__pimcc2_longjmp"),

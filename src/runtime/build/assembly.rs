@@ -13,7 +13,7 @@ use object::{
     RelocationTarget, SectionIndex, SectionKind, SymbolKind, elf,
 };
 
-use super::Result;
+use crate::Result;
 
 type File<'a> = ElfFile64<'a, LittleEndian>;
 type Section<'a, 'f> = ElfSection64<'a, 'f, LittleEndian>;

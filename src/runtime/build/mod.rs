@@ -1,20 +1,22 @@
 //! Compiles the run-time support when pimcc is built. This folder is part of the build script.
 
 mod assembly;
+mod objects;
 
-use std::error::Error;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
 
-type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+use crate::Result;
 
 /// The values of `cfg(piece)` in `runtime/lib.rs`.
-const PIECES: [&str; 6] = [
+const PIECES: [&str; 8] = [
+    "binding",
     "counters",
+    "entries",
     "frames",
-    "jumps",
     "hooks",
+    "jumps",
     "memory",
     "resolvers",
 ];
@@ -25,13 +27,14 @@ const FLAGS: &str = "--edition=2024 --crate-type=staticlib --crate-name=runtime 
     -Crelocation-model=pie -Cforce-unwind-tables -Coverflow-checks=off \
     -Wclippy::undocumented_unsafe_blocks";
 
-/// Writes `PIECE.s` into `out` for each piece.
+/// Writes `PIECE.s` into `out` for each piece, and the objects that a link may add.
 pub fn compile(out: &Path) -> Result<()> {
     thread::scope(|scope| {
         let jobs = PIECES.map(|piece| scope.spawn(move || compile_piece(piece, out)));
         jobs.into_iter()
             .try_for_each(|job| job.join().map_err(|_| "a thread panicked")?)
-    })
+    })?;
+    objects::assemble(out)
 }
 
 fn compile_piece(piece: &str, out: &Path) -> Result<()> {

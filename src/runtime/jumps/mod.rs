@@ -1,6 +1,7 @@
 //! Keeps regions balanced through `longjmp`, `swapcontext` and `fork`, which tell the frames nothing.
 //!
-//! A stand-in for such a function puts the real one's address into r11, and jumps to a wrapper here.
+//! A stand-in for such a function puts the real one's address into r11, and a version into eax, and
+//! jumps to a wrapper here.
 //! A call may pass several wrappers, as each library has its own. The first leaves a frame with a
 //! note that says so, at which the others stop.
 
@@ -20,7 +21,8 @@ use crate::unwinding::sites::{Site, Sites};
 struct Call {
     arguments: [usize; 4],
     real: usize,
-    /// The oldest version of notes whose frames are this wrapper's to deal with.
+    /// The oldest version of notes whose frames are this wrapper's to deal with. It is 2 when other
+    /// files may call: one with version 1 of the support has dealt with its frames, and left no note.
     oldest_version: usize,
     bp: usize,
     return_address: usize,
@@ -48,20 +50,13 @@ impl Call {
 
 /// Defines a wrapper that calls `$before(call)`, the real function, and `$after(call)`. The result
 /// of `$before` takes the place of the first argument.
-///
-/// `$exported` takes the oldest version in rax, for stand-ins that other files bind to: a library
-/// with version 1 of the support has dealt with the frames that it can read, and leaves no note.
 macro_rules! wrapper {
-    ($name:ident, $exported:literal, $before:path, $after:path) => {
+    ($name:ident, $before:path, $after:path) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         extern "C" fn $name() {
             naked_asm!(
                 ".cfi_startproc",
-                "mov eax, 1",
-                concat!(".globl ", $exported),
-                concat!(".type ", $exported, ", @function"),
-                concat!($exported, ":"),
                 ".irp register,rbp,rax,r11,rcx,rdx,rsi,rdi",
                 "push \\register",
                 ".cfi_adjust_cfa_offset 8",
@@ -88,14 +83,9 @@ macro_rules! wrapper {
     };
 }
 
-wrapper!(
-    __pimcc2_longjmp,
-    "__pimcc2_longjmp_from",
-    before_longjmp,
-    nothing
-);
-wrapper!(__pimcc2_switch, "__pimcc2_switch_from", suspend, resume);
-wrapper!(__pimcc2_fork, "__pimcc2_fork_from", process_id, after_fork);
+wrapper!(__pimcc2_longjmp, before_longjmp, nothing);
+wrapper!(__pimcc2_switch, suspend, resume);
+wrapper!(__pimcc2_fork, process_id, after_fork);
 
 /// Defines an entry that calls `$function(call)` with no real function to follow.
 macro_rules! entry {
@@ -128,13 +118,13 @@ entry!(__pimcc2_after_vfork => after_vfork);
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 extern "C" fn __pimcc1_wrap_longjmp() {
-    naked_asm!("mov r11, rdx", "jmp {}", sym __pimcc2_longjmp)
+    naked_asm!("mov r11, rdx", "mov eax, 1", "jmp {}", sym __pimcc2_longjmp)
 }
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 extern "C" fn __pimcc1_wrap_switch() {
-    naked_asm!("mov r11, rdx", "jmp {}", sym __pimcc2_switch)
+    naked_asm!("mov r11, rdx", "mov eax, 1", "jmp {}", sym __pimcc2_switch)
 }
 
 /// Starts the caller's regions again if `setjmp` has returned for the second time.
@@ -174,7 +164,11 @@ extern "C" fn before_builtin_longjmp(call: &Call) {
 #[inline(never)]
 fn drop_frames(call: &Call, target: usize) {
     let mut walk = call.walk();
-    while let Some((site, extent)) = walk.next_frame() {
+    loop {
+        walk.drop_ordinary_frames(target);
+        let Some((site, extent)) = walk.next_frame() else {
+            return;
+        };
         if extent.contains(&target) {
             return call.change(site, Change::Land);
         }

@@ -68,6 +68,43 @@ impl Walk {
         }
     }
 
+    /// Drops ordinary frames, as long as they lie below `target` and in the page that was read last.
+    /// This is all that most jumps need, in half the instructions.
+    #[inline(always)]
+    pub fn drop_ordinary_frames(&mut self, target: usize) {
+        let (mut pc, mut sp, mut bp) = (self.pc, self.sp, self.bp);
+        let page_end = (self.stack.readable | (PAGE - 1)) + 1;
+        let limit = if self.was_interrupted {
+            0
+        } else {
+            target.min(page_end)
+        };
+        while let Some(site) = Sites::ordinary(pc) {
+            let base = if matches!(site.step.base, Base::Stack) {
+                sp
+            } else {
+                bp
+            };
+            let top = base.wrapping_add_signed(site.step.offset);
+            if top <= sp || top > limit {
+                break;
+            }
+            // SAFETY: the words lie in that page, or in the frames that have been passed.
+            unsafe {
+                if site.step.saved_rbp != 0 {
+                    bp = (top.wrapping_add_signed(site.step.saved_rbp) as *const usize)
+                        .read_unaligned();
+                }
+                (pc, sp) = (
+                    ((top - 8) as *const usize).read_unaligned().wrapping_sub(1),
+                    top,
+                );
+            }
+            site.drop_ordinary();
+        }
+        (self.pc, self.sp, self.bp) = (pc, sp, bp);
+    }
+
     /// Whether the next frame is such a wrapper's, or one that it called and that is not marked.
     pub fn is_settled(mut self) -> bool {
         while let Some(site) = self.next_site() {

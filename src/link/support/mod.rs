@@ -1,0 +1,112 @@
+//! What a link adds for the run-time support, so that unmarked code cannot unbalance marked code.
+//!
+//! Marked objects send their own `longjmp`, `swapcontext` and `fork` through the support. If other
+//! code may call these too, the link adds stand-ins for them. A program that throws also gets the
+//! stand-in that makes throws cheap. Most links get nothing.
+
+mod needs;
+pub mod warnings;
+
+use std::ffi::OsString;
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use self::needs::{Needs, Platform};
+use super::line::Line;
+use crate::format::frame_notes::wrapped::{FIND_ENTRY, WRAPPED};
+use crate::marking::{Marker, Settings};
+use crate::toolchain::session::Session;
+
+/// Names and contents, from `runtime/build/objects.rs`.
+const OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/objects.rs"));
+
+/// Adds to `line`, which names only machine code, just before a linker gets it.
+pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()> {
+    if settings.marker == Marker::None || line.has("r relocatable") || !line.is_for_x86_64() {
+        return Ok(());
+    }
+    share_zsim_state(line, settings);
+    let inputs = line.inputs();
+    let Some(platform) = Platform::of(line, &inputs) else {
+        return Ok(());
+    };
+    let needs = Needs::of(&inputs);
+    if !needs.has_marked_code {
+        return Ok(());
+    }
+    // Only a program's definitions come before the C library's for every file.
+    let is_program = !line.has("shared Bshareable");
+    let exports = is_program && !platform.is_static;
+    let is_free =
+        |name: &&str| !needs.is_defined(name) && !line.values("wrap").any(|it| it == *name);
+    let wanted = (WRAPPED.iter().map(|function| function.name))
+        .filter(|name| needs.objects_call(name) || (exports && needs.libraries_may_call(name)))
+        .filter(is_free);
+    let functions = platform.those_defined(wanted.collect());
+
+    let mut additions = Additions {
+        session,
+        words: Vec::new(),
+        exports_any: false,
+    };
+    for name in &functions {
+        additions.stand_in(name, exports)?;
+    }
+    if !functions.is_empty() {
+        additions.object("jumps")?;
+    }
+    if let Some(is_static) = platform
+        .libgcc_is_static
+        .filter(|_| is_program && needs.throws)
+        && is_free(&FIND_ENTRY.name)
+    {
+        additions.stand_in(FIND_ENTRY.name, !is_static)?;
+        additions.object("entries")?;
+    }
+    if additions.exports_any {
+        additions.object("binding")?;
+        // glibc has kept `dlsym` in a library of its own until version 2.34.
+        if platform.those_defined(vec!["dlsym"]).is_empty() {
+            additions.words.push("-ldl".into());
+        }
+    }
+    line.args
+        .splice(platform.position..platform.position, additions.words);
+    Ok(())
+}
+
+/// zsim's offloads must not nest, so a library that `dlopen` loads must see the program's state.
+fn share_zsim_state(line: &mut Line, settings: &Settings) {
+    let offloads = !settings.offload.is_empty() || settings.decisions.is_some();
+    if settings.marker == Marker::Zsim && offloads && !line.has("shared Bshareable static") {
+        let option = |name| format!("--export-dynamic-symbol=__pimcc1_zsim_{name}").into();
+        line.args.extend(["thread", "waiting"].map(option));
+    }
+}
+
+struct Additions<'a> {
+    session: &'a Session,
+    words: Vec<OsString>,
+    exports_any: bool,
+}
+
+impl Additions<'_> {
+    fn stand_in(&mut self, function: &str, is_exported: bool) -> Result<()> {
+        if is_exported {
+            self.exports_any = true;
+            return self.object(&format!("export-{function}"));
+        }
+        self.words.push(format!("--wrap={function}").into());
+        self.object(&format!("wrap-{function}"))
+    }
+
+    fn object(&mut self, name: &str) -> Result<()> {
+        let (_, content) = (OBJECTS.iter().find(|(known, _)| *known == name))
+            .with_context(|| format!("the run-time support has no part {name}"))?;
+        let path = self.session.scratch().join(format!("pimcc-{name}.o"));
+        fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
+        self.words.push(path.into());
+        Ok(())
+    }
+}
