@@ -2,3 +2,5 @@
 
 mod balance;
 mod counting;
+mod linking;
+mod released;

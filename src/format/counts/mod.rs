@@ -33,6 +33,13 @@ pub fn table_entry(function: FunctionId, numbers: &[u64]) -> Vec<u64> {
     [&[function.0, numbers.len() as u64], numbers].concat()
 }
 
+/// The counts of one file, for the region of interest if it has one.
+pub fn read(bytes: &[u8]) -> Result<Vec<(RegionId, u64)>> {
+    let mut counts = Counts::default();
+    counts.add(bytes)?;
+    Ok(counts.totals(Span::Roi))
+}
+
 /// The part of a run that is asked about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Span {

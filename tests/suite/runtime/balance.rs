@@ -14,9 +14,13 @@ const SETTINGS: &[&str] = &[
 ];
 
 fn assert_balanced(cxx: &str, source: &str, more_settings: &[&str]) {
+    assert_balanced_with(cxx, source, &[SETTINGS, more_settings].concat());
+}
+
+fn assert_balanced_with(cxx: &str, source: &str, all_settings: &[&str]) {
     let sandbox = Sandbox::new();
     let source = format!("$PROGRAMS/balance/{source} -o program");
-    for settings in SETTINGS.iter().chain(more_settings) {
+    for settings in all_settings {
         let level = settings.split(' ').next().unwrap();
         let expected = sandbox.sh(&format!("[ -e ./{level} ] || {{ clang{cxx} {level} {source}; ./program > ./{level}; }}; cat ./{level}"));
         let seen = sandbox.sh(&format!(
@@ -30,6 +34,7 @@ fn assert_balanced(cxx: &str, source: &str, more_settings: &[&str]) {
 fn exceptions() {
     let more = [
         "-O2 -static",
+        "-O2 -static --rtlib=compiler-rt --unwindlib=libunwind",
         "-O2 -fbasic-block-sections=all",
         "-O2 --pim-skip=no_handler*,rethrows*",
     ];
@@ -43,6 +48,7 @@ fn longjmp_and_signals() {
         "-O2 -D_FORTIFY_SOURCE=2",
         "-O2 -mcmodel=large",
         "-O2 --pim-skip=leave",
+        "-O2 -ffreestanding -nodefaultlibs -lc",
     ];
     assert_balanced("", "jumps.c", &more);
 }
@@ -55,6 +61,60 @@ fn user_level_threads() {
 #[test]
 fn threads_exit_and_recursive_main() {
     assert_balanced("", "threads.c -fopenmp", &["-O2 -fexceptions"]);
+}
+
+#[test]
+fn threads_end_through_destructors_at_every_granularity() {
+    let settings = [
+        "-O2",
+        "-O2 --pim-granularity=loop",
+        "-O2 --pim-granularity=function -static",
+    ];
+    assert_balanced_with(
+        "++",
+        "thread_ends.cc -x c $PROGRAMS/balance/c_cleanup.c",
+        &settings,
+    );
+}
+
+#[test]
+fn a_child_starts_its_open_regions_again() {
+    assert_balanced_with(
+        "",
+        "forks.c",
+        &["-O2", "-O2 --pim-granularity=loop -static"],
+    );
+}
+
+/// These frames have enough notes for the unwinder to get shortened entries.
+#[test]
+fn exceptions_leave_long_functions() {
+    assert_balanced_with("++", "long_throw.cc", &["-O1", "-O1 -fno-pic -static"]);
+}
+
+#[test]
+fn a_handler_jumps_out_after_a_wild_call() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("pimcc -O1 $PROGRAMS/balance/wild.c");
+    assert_eq!(sandbox.sh("pimtool trace ./a.out"), "survived\n");
+    assert_eq!(sandbox.sh("./a.out with-a-corrupt-stack"), "survived\n");
+}
+
+#[test]
+fn valgrind_shows_the_true_stack() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.c",
+        "#include <stdlib.h>
+         int leaf(int *p) { int sum = 0; for (int i = 0; i <= 4; i++) sum += p[i]; return sum; }
+         int main(void) { int *p = calloc(4, 4); return leaf(p) == 12345; }",
+    );
+    let log = sandbox
+        .sh("pimcc -O1 -fno-inline -gdwarf-4 --pim-granularity=loop a.c; valgrind -q ./a.out 2>&1");
+    assert!(
+        log.contains("main (a.c:3)") && !log.contains("DW_OP") && !log.contains("???"),
+        "{log}"
+    );
 }
 
 #[test]

@@ -2,16 +2,40 @@
 
 use std::collections::BTreeMap;
 
-use pimcc::format::counts;
-use pimcc::format::ids::RegionId;
-
 use crate::support::Sandbox;
 
-fn counted(sandbox: &Sandbox, file: &str) -> BTreeMap<RegionId, u64> {
-    counts::read(&sandbox.read(file))
-        .unwrap()
-        .into_iter()
+impl Sandbox {
+    /// How often `function` was called. `arguments` are those of `pimtool profile`.
+    #[track_caller]
+    pub fn calls(&self, arguments: &str, function: &str) -> u64 {
+        let rows = self.rows(&format!("profile {arguments} --show functions --top 999"));
+        let row = rows.iter().find(|row| row["function"] == function);
+        row.map_or(0, |row| row["count"].as_u64().unwrap())
+    }
+}
+
+/// The counts by function id and block number.
+fn counted(sandbox: &Sandbox, arguments: &str) -> BTreeMap<(u64, u64), u64> {
+    let entry = |row: &serde_json::Value| {
+        let function = u64::from_str_radix(row["function_id"].as_str().unwrap(), 16).unwrap();
+        (
+            (function, row["block_id"].as_u64().unwrap()),
+            row["count"].as_u64().unwrap(),
+        )
+    };
+    sandbox
+        .rows(&format!("profile {arguments} --top 999"))
+        .iter()
+        .map(entry)
         .collect()
+}
+
+fn with_counted_program(flags: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "pimcc -O1 --pim-marker=count $PROGRAMS/runtime/counted.c {flags} -o counted"
+    ));
+    sandbox
 }
 
 #[test]
@@ -30,16 +54,14 @@ fn counts_equal_the_traced_starts() {
             .iter()
             .filter(|e| e.command == 1024 && e.rbx != 1)
         {
-            *traced
-                .entry(RegionId::new(event.rbx, event.rcx))
-                .or_default() += 1;
+            *traced.entry((event.rbx, event.rcx)).or_default() += 1;
         }
         let expected = sandbox.sh("./program");
         assert_eq!(
             sandbox.sh(&format!("pimcc {build} --pim-marker=count; ./program")),
             expected
         );
-        assert_eq!(counted(&sandbox, "pimcc.counts"), traced, "{build}");
+        assert_eq!(counted(&sandbox, "program pimcc.counts"), traced, "{build}");
     }
 }
 
@@ -79,9 +101,8 @@ fn threads_libraries_and_forks_lose_nothing() {
                 pimcc --pim-marker=count -O2 main.c -fuse-ld=bfd -Wl,--gc-sections
                 export PIMCC_PROFILE=run.counts; ./a.out; ./a.out",
     );
-    let tick = RegionId::new(sandbox.ids("tick.so")["tick"], 0);
     assert_eq!(
-        counted(&sandbox, "run.counts")[&tick],
+        sandbox.calls("tick.so run.counts", "tick"),
         7 + 2 * 7_000_000 + 1000
     );
     assert!(
@@ -91,4 +112,66 @@ fn threads_libraries_and_forks_lose_nothing() {
 
     let unwritable = sandbox.sh("PIMCC_PROFILE=absent/counts ./a.out 2>&1");
     assert!(unwritable.contains("cannot write the counts"));
+}
+
+#[test]
+fn a_run_goes_on_through_daemon_exec_and_a_changed_environment() {
+    let sandbox = with_counted_program("");
+    sandbox.write("tock.c", "void tock(void) {}");
+    sandbox.sh("pimcc --pim-marker=count -shared -fPIC tock.c -o tock.so");
+    for way in ["daemon", "exec-bare", "exec-closed", "spawn", "environment"] {
+        // The pipe closes when the last process ends. Each run replaces the one before.
+        let said = sandbox.sh(&format!(
+            "PIMCC_PROFILE=run $PWD/counted {way} $PWD/tock.so 2>&1 | cat"
+        ));
+        assert_eq!(
+            (sandbox.calls("counted run", "tick"), &*said),
+            (101, ""),
+            "{way}"
+        );
+    }
+    assert_eq!(sandbox.calls("tock.so run", "tock"), 1);
+}
+
+#[test]
+fn a_fiber_may_change_threads() {
+    for flags in ["", "-fPIC"] {
+        let sandbox = with_counted_program(flags);
+        for _ in 0..3 {
+            sandbox.sh("./counted fiber");
+            let most = counted(&sandbox, "counted pimcc.counts")
+                .into_values()
+                .max();
+            assert_eq!(most, Some(40_000_000), "{flags}");
+        }
+    }
+}
+
+#[test]
+fn processes_and_ranks_can_have_files_of_their_own() {
+    let sandbox = with_counted_program("");
+    let files = sandbox.sh("export PIMCC_PROFILE=%p.counts; ./counted once; ./counted once; ./counted daemon | cat; ls *.counts");
+    assert_eq!(files.lines().count(), 4);
+    assert_eq!(sandbox.calls("counted *.counts", "tick"), 103);
+    let files = sandbox.sh(
+        "rm *.counts; OMPI_COMM_WORLD_RANK=0 ./counted once; PMI_RANK=12 ./counted once
+                            PMIX_RANK=3 PIMCC_PROFILE=r%r.counts ./counted once; ls *.counts",
+    );
+    assert_eq!(
+        files,
+        "pimcc.rank0.counts\npimcc.rank12.counts\nr3.counts\n"
+    );
+}
+
+#[test]
+fn a_named_region_of_interest_is_counted_with_its_threads_and_children() {
+    let sandbox = with_counted_program("--pim-roi=kernel");
+    sandbox.sh("./counted kernel; PIMCC_PROFILE=%p.own ./counted kernel");
+    for files in ["pimcc.counts", "*.own"] {
+        assert_eq!(sandbox.calls(&format!("counted {files}"), "tick"), 111_000);
+        assert_eq!(
+            sandbox.calls(&format!("counted {files} --whole-run"), "tick"),
+            111_111
+        );
+    }
 }

@@ -1,0 +1,6 @@
+static volatile int calls;
+
+void old_call(void (*body)(void)) {
+  body();
+  calls++;
+}

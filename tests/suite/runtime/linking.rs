@@ -1,0 +1,169 @@
+//! The support links wherever clang's code does, and a link adds what unmarked code needs.
+
+use crate::support::Sandbox;
+
+const BALANCE: &str = "$PROGRAMS/balance";
+
+#[test]
+fn an_unmarked_library_may_jump_and_fork() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "clang -O1 -fPIC -c {BALANCE}/library.c; ar rc library.a library.o
+         clang -shared library.o -o library.so
+         pimcc -O1 -fPIC -c {BALANCE}/uses_library.c; pimcc -O1 -DLOADS -c {BALANCE}/uses_library.c -o loads.o
+         pimcc -shared uses_library.o library.a -o whole.so"
+    ));
+    for inputs in [
+        "uses_library.o library.a",
+        "uses_library.o library.o -static",
+        "uses_library.o ./library.so -fuse-ld=gold",
+        "loads.o -fuse-ld=bfd",
+        "./whole.so",
+    ] {
+        let seen = sandbox.sh(&format!("pimcc {inputs}; pimtool trace ./a.out"));
+        assert_eq!(seen, "1\n1\n0\n1\n", "{inputs}");
+    }
+}
+
+#[test]
+fn a_program_that_needs_no_stand_in_gets_none() {
+    let sandbox = Sandbox::new();
+    let symbols = sandbox.sh(&format!(
+        "pimcc -O1 {BALANCE}/wild.c -lm; nm -D --defined-only a.out; readelf -d a.out"
+    ));
+    assert!(
+        !symbols.contains("longjmp") && !symbols.contains("libgcc"),
+        "{symbols}"
+    );
+}
+
+#[test]
+fn exceptions_of_unmarked_code_cross_marked_c() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "loads.c",
+        r#"#include <dlfcn.h>
+           static void (*leave)(void);
+           static void body(void) { leave(); leave = 0; }
+           int main(void) {
+             void *library = dlopen("./throws.so", RTLD_NOW);
+             leave = dlsym(library, "old_leave");
+             return !((int (*)(void (*)(void)))dlsym(library, "old_protect"))(body);
+           }"#,
+    );
+    sandbox.sh("sources=$PROGRAMS/runtime/released
+                clang++ -shared -fPIC $sources/old_throws.cc -o throws.so
+                pimcc -c $sources/between_old.c; gcc between_old.o ./throws.so; pimtool trace ./a.out
+                pimcc loads.c; pimtool trace ./a.out");
+}
+
+#[test]
+fn a_library_that_is_loaded_in_the_place_of_another_has_its_own_regions() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "plugin.c",
+        "int run(void (*leave)(void)) { leave(); return VALUE; }",
+    );
+    sandbox.write(
+        "host.c",
+        r#"#include <dlfcn.h>
+           #include <setjmp.h>
+           static jmp_buf buffer;
+           static void leave(void) { longjmp(buffer, 1); }
+           int main(int argc, char **argv) {
+             for (int i = 1; i < argc; i++) {
+               void *library = dlopen(argv[i], RTLD_NOW);
+               if (!setjmp(buffer)) ((int (*)(void (*)(void)))dlsym(library, "run"))(leave);
+               dlclose(library);
+             }
+           }"#,
+    );
+    sandbox.sh(
+        "for n in 1 2; do pimcc -O1 -shared -fPIC -DVALUE=$n plugin.c -o $n.so; done
+                pimcc host.c; pimtool trace ./a.out ./1.so ./2.so ./1.so",
+    );
+}
+
+#[test]
+fn static_musl_links_and_stays_balanced() {
+    let sandbox = Sandbox::new();
+    let seen = sandbox.sh(&format!(
+        "musl-gcc -O1 -c {BALANCE}/library.c
+         pimcc -O1 -nostdinc -isystem /usr/include/x86_64-linux-musl -c {BALANCE}/uses_library.c
+         musl=/usr/lib/x86_64-linux-musl
+         pimcc -static -nostdlib $musl/crt1.o uses_library.o library.o -L$musl -lc; pimtool trace ./a.out
+         musl-gcc -static uses_library.o library.o; ./a.out"
+    ));
+    assert_eq!(seen, "1\n1\n0\n1\n".repeat(2));
+}
+
+#[test]
+fn an_ifunc_resolver_may_call_marked_code() {
+    let sandbox = Sandbox::new();
+    for flags in [
+        "call",
+        "call -static",
+        "count -fPIC -static",
+        "count -static",
+        "count",
+    ] {
+        let seen = sandbox.sh(&format!(
+            "pimcc -O1 $PROGRAMS/runtime/resolver.c --pim-marker={flags}; ./a.out"
+        ));
+        assert_eq!(seen, "42 1\n", "{flags}");
+        if flags.starts_with("count") {
+            assert_eq!(
+                sandbox.calls("a.out pimcc.counts", "has_feature"),
+                2,
+                "{flags}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_library_with_much_thread_local_data_can_be_loaded() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "library.c",
+        "static __thread char scratch[1 << 16];
+         void pimcc_region_start(unsigned long function, unsigned long block) {}
+         void pimcc_region_end(unsigned long function, unsigned long block) {}
+         int touch(int i) { return scratch[i]++; }",
+    );
+    sandbox.write(
+        "host.c",
+        r#"#include <dlfcn.h>
+           int main(void) { return ((int (*)(int))dlsym(dlopen("./library.so", RTLD_NOW), "touch"))(3); }"#,
+    );
+    sandbox.sh("clang host.c
+                for kind in count call; do
+                  pimcc -shared -fPIC --pim-marker=$kind library.c -o library.so; ./a.out
+                done");
+}
+
+#[test]
+fn the_link_names_what_is_beyond_balance() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "switch.s",
+        ".globl hop\nhop: push %rbx\nmov %rsp,(%rdi)\nmov (%rsi),%rsp\npop %rbx\nret\n\
+         .section .note.GNU-stack,\"\",@progbits\n",
+    );
+    let warnings = sandbox.sh(&format!(
+        "clang -fno-asynchronous-unwind-tables -c {BALANCE}/library.c
+         pimcc {BALANCE}/uses_library.c library.o switch.s 2>&1"
+    ));
+    assert!(
+        warnings.contains("hop in a.out switches stacks in assembly"),
+        "{warnings}"
+    );
+    assert!(
+        warnings.contains("library.o calls longjmp and has no unwind table"),
+        "{warnings}"
+    );
+    assert_eq!(
+        sandbox.sh(&format!("pimcc -O2 -static {BALANCE}/contexts.c 2>&1")),
+        ""
+    );
+}
