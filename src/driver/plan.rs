@@ -106,7 +106,7 @@ impl Request<'_> {
         let marking = marks.then(|| Marking {
             settings: settings.clone(),
             for_shared_library: cc1.has("-pic-level") && !cc1.has("-pic-is-pie"),
-            is_freestanding: cc1.has("-ffreestanding"),
+            stays_ir: product.is_ir(),
             splits_functions: cc1.mentions("-fsplit-machine-functions")
                 || cc1.mentions("-fbasic-block-sections="),
             lacks_unwind_tables: cc1.mentions("-exception-model=sjlj"),

@@ -21,8 +21,8 @@ pub struct Marking {
     pub settings: Settings,
     /// Whether the code may end up in a shared library.
     pub for_shared_library: bool,
-    /// Whether the program may have no unwinder to link with.
-    pub is_freestanding: bool,
+    /// Whether the result stays IR, which a linker may be given as bitcode.
+    pub stays_ir: bool,
     /// Whether the back end may spread a function over several sections.
     pub splits_functions: bool,
     /// Whether exceptions use `setjmp`, in which case there are no unwind tables to hold notes.
@@ -63,7 +63,7 @@ impl ModulePass for Marking {
         };
 
         // Every id is taken before anything changes.
-        let mut runtime = Runtime::new(self.for_shared_library);
+        let mut runtime = Runtime::new(self.for_shared_library, self.stays_ir);
         let mut surveyor = Surveyor::new(module);
         let mut jobs = Vec::new();
         for (kind, group) in &groups {

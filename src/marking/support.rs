@@ -32,6 +32,7 @@ pub struct Runtime {
     text: String,
     defined: BTreeSet<String>,
     is_shared: bool,
+    stays_ir: bool,
 }
 
 macro_rules! compiled {
@@ -44,9 +45,10 @@ macro_rules! compiled {
 }
 
 impl Runtime {
-    pub fn new(is_shared: bool) -> Self {
+    pub fn new(is_shared: bool, stays_ir: bool) -> Self {
         Self {
             is_shared,
+            stays_ir,
             ..Self::default()
         }
     }
@@ -65,6 +67,10 @@ impl Runtime {
             Piece::Resolvers => compiled!("resolvers"),
             Piece::Memory => compiled!("memory"),
         };
+        if self.stays_ir {
+            // A linker does not see the groups in a bitcode file's assembly, only duplicates.
+            return self.define(name, &text.replace(".globl ", ".weak "));
+        }
         self.define(name, text);
     }
 

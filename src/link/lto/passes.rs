@@ -27,12 +27,10 @@ pub struct LinkPasses<'a> {
 impl<'a> LinkPasses<'a> {
     pub fn new(line: &Line, request: &'a LinkRequest) -> Result<Self> {
         let is_partial = line.has("r relocatable");
-        let has_unwinder = (line.values("l"))
-            .any(|name| ["gcc_s", "gcc_eh", "unwind"].iter().any(|it| name == *it));
         let marking = Marking {
             settings: request.settings.clone(),
             for_shared_library: is_partial || line.has("shared Bshareable"),
-            is_freestanding: !is_partial && !has_unwinder,
+            stays_ir: false,
             splits_functions: options::splits_functions(line),
             lacks_unwind_tables: false,
         };

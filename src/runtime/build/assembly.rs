@@ -2,22 +2,15 @@
 //!
 //! The code is written as bytes and relocations, which an assembler reads many times faster than
 //! instructions. All of it goes into one COMDAT group, so a program keeps one copy. Symbols whose
-//! names start with `__pimcc` become hidden, and all others local.
+//! names start with `__pimcc` become hidden, and the others are dropped.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use object::read::elf::{ElfFile64, ElfSection64, ElfSymbol64};
-use object::{
-    LittleEndian, Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags,
-    RelocationTarget, SectionIndex, SectionKind, SymbolKind, elf,
-};
+use object::{Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags, SymbolKind, elf};
 
+use super::areas::{Area, CODE, File, Header, Layout, Symbol, is_exported, target};
 use crate::Result;
-
-type File<'a> = ElfFile64<'a, LittleEndian>;
-type Section<'a, 'f> = ElfSection64<'a, 'f, LittleEndian>;
-type Symbol<'a, 'f> = ElfSymbol64<'a, 'f, LittleEndian>;
 
 /// Objects with version 1 of the support define these weakly. Ours must win, as theirs cannot read
 /// newer notes.
@@ -27,234 +20,138 @@ const REPLACED: [&str; 3] = [
     "__pimcc1_wrap_switch",
 ];
 
-/// The directives that go at each offset of a section.
-type Directives = BTreeMap<u64, String>;
+/// The lines that go at an offset, and how many of the bytes there they stand for.
+type Directives = BTreeMap<u64, (String, u64)>;
 
 pub fn from_object(piece: &str, bytes: &[u8]) -> Result<String> {
     let file = File::parse(bytes)?;
+    let layout = Layout::of(&file)?;
     let mut writer = Writer {
         file: &file,
-        group: format!("__pimcc2_{piece}"),
+        layout: &layout,
+        piece,
         declarations: BTreeSet::new(),
-        text: String::new(),
     };
-    let mut by_header: BTreeMap<String, Vec<Section>> = BTreeMap::new();
-    for index in live_sections(&file)? {
-        let section = file.section_by_index(SectionIndex(index))?;
-        by_header
-            .entry(writer.header(&section)?)
-            .or_default()
-            .push(section);
-    }
-    for (header, sections) in by_header {
-        writer.text += &header;
-        sections
-            .iter()
-            .try_for_each(|section| writer.section(section))?;
-    }
-    Ok(writer
-        .declarations
-        .into_iter()
-        .chain([writer.text])
-        .collect())
-}
-
-fn is_exported(symbol: &Symbol) -> bool {
-    symbol.name().is_ok_and(|name| name.starts_with("__pimcc"))
-}
-
-/// Such a symbol is about the file that refers to it, so another file's must never be taken.
-fn is_from_linker(name: &str) -> bool {
-    ["__ehdr_start", "__start_", "__stop_"]
-        .iter()
-        .any(|start| name.starts_with(start))
-}
-
-fn target<'a, 'f>(file: &'f File<'a>, relocation: &Relocation) -> Result<Symbol<'a, 'f>> {
-    let RelocationTarget::Symbol(index) = relocation.target() else {
-        return Err("a relocation has no symbol".into());
-    };
-    Ok(file.symbol_by_index(index)?)
-}
-
-/// The sections that an exported symbol or a constructor leads to.
-fn live_sections(file: &File) -> Result<BTreeSet<usize>> {
-    let constructors = (file.sections())
-        .filter(|section| {
-            section
-                .name()
-                .is_ok_and(|name| name.starts_with(".init_array"))
-        })
-        .map(|section| section.index());
-    let exported = file
-        .symbols()
-        .filter(is_exported)
-        .filter_map(|it| it.section_index());
-    let mut pending: Vec<_> = exported.chain(constructors).collect();
-    let mut live = BTreeSet::new();
-    while let Some(index) = pending.pop() {
-        if live.insert(index.0) {
-            for (_, relocation) in file.section_by_index(index)?.relocations() {
-                pending.extend(target(file, &relocation)?.section_index());
-            }
-        }
-    }
-    Ok(live)
+    let areas = (layout.areas.iter()).map(|(&header, area)| writer.area(header, area));
+    let areas: String = areas.collect::<Result<_>>()?;
+    Ok(writer.declarations.into_iter().chain([areas]).collect())
 }
 
 struct Writer<'a, 'f> {
     file: &'f File<'a>,
-    group: String,
+    layout: &'f Layout<'a>,
+    piece: &'f str,
     declarations: BTreeSet<String>,
-    text: String,
 }
 
 impl Writer<'_, '_> {
-    fn header(&self, section: &Section) -> Result<String> {
-        let (name, group) = (section.name()?, &self.group);
-        let (prefix, flags, kind) = match section.kind() {
-            _ if name.starts_with(".init_array") => {
-                return Ok(format!(
-                    ".section {name},\"awG\",@init_array,{group},comdat\n"
-                ));
-            }
-            _ if name.starts_with(".data.rel.ro") => (".data.rel.ro", "aw", "progbits"),
-            SectionKind::Text => (".text", "ax", "progbits"),
-            SectionKind::ReadOnlyData | SectionKind::ReadOnlyString => (".rodata", "a", "progbits"),
-            SectionKind::Data => (".data", "aw", "progbits"),
-            SectionKind::UninitializedData => (".bss", "aw", "nobits"),
-            SectionKind::Tls => (".tdata", "awT", "progbits"),
-            SectionKind::UninitializedTls => (".tbss", "awT", "nobits"),
-            _ => return Err(format!("the support cannot have a section {name}").into()),
-        };
-        Ok(format!(
-            ".section {prefix}.{group},\"{flags}G\",@{kind},{group},comdat\n"
-        ))
-    }
-
-    fn section(&mut self, section: &Section) -> Result<()> {
-        let mut directives = self.unwind_entries(section.index())?;
-        self.add_symbols(section.index(), &mut directives)?;
-        directives.entry(section.size()).or_default();
-        let label = self.label(section.index());
-        writeln!(self.text, ".balign {}\n{label}:", section.align().max(1))?;
-        let (bytes, mut done) = (section.data()?, 0);
-        for (offset, lines) in directives {
-            match bytes.get(done as usize..offset as usize) {
-                _ if offset == done => {}
-                Some(run) => writeln!(self.text, ".ascii \"{}\"", quoted(run))?,
-                None => writeln!(self.text, ".zero {}", offset - done)?,
-            }
-            self.text += &lines;
-            done = offset;
+    fn area(&mut self, header: Header, area: &Area) -> Result<String> {
+        let ((name, flags, kind), label) = (header, self.label(header));
+        let (group, size) = (format!("__pimcc2_{}", self.piece), area.bytes.len() as u64);
+        let mut text = format!(
+            ".section {name},\"{flags}G\",@{kind},{group},comdat\n.balign {}\n{label}:\n",
+            area.alignment
+        );
+        let mut directives = Directives::from([(size, Default::default())]);
+        if header == CODE {
+            // `strip` and Go's linker need the group's name to be a real symbol.
+            text += &definition(&group, "function", size);
+            self.add_unwind_entries(&mut directives)?;
         }
-        for (offset, relocation) in section.relocations() {
-            let (kind, to) = (kind_name(&relocation)?, self.reference(&relocation)?);
-            writeln!(self.text, ".reloc {label}+{offset},R_X86_64_{kind},{to}")?;
-        }
-        Ok(())
-    }
-
-    fn label(&self, section: SectionIndex) -> String {
-        format!(".L{}.{}", &self.group[2..], section.0)
-    }
-
-    /// Local symbols keep a short name, for debuggers and profilers.
-    fn name(&self, symbol: &Symbol) -> Result<String> {
-        let name = symbol.name()?;
-        if is_exported(symbol) {
-            return Ok(name.to_owned());
-        }
-        // A mangled name ends with the function's own, and then a hash.
-        let path = name.rsplit_once("17h").map_or(name, |(path, _)| path);
-        let last = path
-            .rsplit(|it: char| !it.is_ascii_alphabetic() && it != '_')
-            .next();
-        Ok(format!(
-            "{}.{}{}",
-            self.group,
-            last.unwrap_or_default(),
-            symbol.index().0
-        ))
-    }
-
-    fn add_symbols(&self, section: SectionIndex, directives: &mut Directives) -> Result<()> {
-        for symbol in self
-            .file
-            .symbols()
-            .filter(|it| it.section_index() == Some(section))
-        {
-            let kind = match symbol.kind() {
-                SymbolKind::Text => "function",
-                SymbolKind::Tls => "tls_object",
-                _ if is_exported(&symbol) => "object",
-                _ => continue,
-            };
-            let (name, size) = (self.name(&symbol)?, symbol.size());
-            let lines = directives.entry(symbol.address()).or_default();
-            if is_exported(&symbol) {
-                let binding = if REPLACED.contains(&&*name) {
-                    "globl"
-                } else {
-                    "weak"
-                };
-                writeln!(lines, ".{binding} {name}\n.hidden {name}")?;
-            }
-            writeln!(lines, ".type {name},@{kind}\n.size {name},{size}\n{name}:")?;
-        }
-        Ok(())
-    }
-
-    fn reference(&mut self, relocation: &Relocation) -> Result<String> {
-        let (symbol, addend) = (target(self.file, relocation)?, relocation.addend());
-        let name = symbol.name()?;
-        let to = match symbol.section_index() {
-            Some(_)
-                if is_exported(&symbol)
-                    || matches!(symbol.kind(), SymbolKind::Tls | SymbolKind::Text) =>
+        for symbol in self.file.symbols().filter(is_exported) {
+            if let Some((_, offset)) = self
+                .layout
+                .place(&symbol)
+                .filter(|&(area, _)| area == header)
             {
-                self.name(&symbol)?
+                directives.entry(offset).or_default().0 +=
+                    &definition(symbol.name()?, type_of(&symbol), symbol.size());
             }
-            Some(section) if kind_name(relocation)?.contains("GOT") => {
-                // The entry in the global offset table is for a symbol, with no addend.
-                let label = self.name(&symbol)?;
-                let place = format!("{}+{}", self.label(section), symbol.address());
-                self.declarations.insert(format!(".set {label},{place}\n"));
-                label
+        }
+        let mut bytes = area.bytes.clone();
+        for (offset, relocation) in &area.relocations {
+            let (symbol, addend) = (target(self.file, relocation)?, relocation.addend());
+            let (lines, width) = match (kind_name(relocation)?, self.layout.place(&symbol)) {
+                ("PC32" | "PLT32", Some((area, to))) if area == header => {
+                    let distance = i32::try_from(to as i64 + addend - *offset as i64)?;
+                    bytes[*offset as usize..][..4].copy_from_slice(&distance.to_le_bytes());
+                    continue;
+                }
+                ("PC32", Some((area, to))) => {
+                    (format!(".long {}+{to}{addend:+}-.\n", self.label(area)), 4)
+                }
+                ("64", Some((area, to))) => {
+                    (format!(".quad {}+{to}{addend:+}\n", self.label(area)), 8)
+                }
+                (kind, _) => (
+                    format!(
+                        ".reloc .,R_X86_64_{kind},{}{addend:+}\n",
+                        self.name(&symbol)?
+                    ),
+                    0,
+                ),
+            };
+            let entry = directives.entry(*offset).or_default();
+            *entry = (entry.0.clone() + &lines, width);
+        }
+        let mut done = 0;
+        for (offset, (lines, width)) in directives {
+            match &bytes[done..offset as usize] {
+                [] => {}
+                run if kind == "nobits" => writeln!(text, ".zero {}", run.len())?,
+                run => writeln!(text, ".ascii \"{}\"", quoted(run))?,
             }
-            Some(section) => format!("{}+{}", self.label(section), symbol.address()),
+            text += &lines;
+            done = (offset + width) as usize;
+        }
+        Ok(text)
+    }
+
+    fn label(&self, (section, ..): Header) -> String {
+        format!(".Lpimcc_{}{section}", self.piece)
+    }
+
+    /// The name by which a relocation refers to `symbol`.
+    fn name(&mut self, symbol: &Symbol) -> Result<String> {
+        let name = symbol.name()?;
+        let (name, declaration) = match self.layout.place(symbol) {
+            Some(_) if is_exported(symbol) => return Ok(name.to_owned()),
+            Some((area, offset)) => {
+                let local = format!("__pimcc2_{}.{}", self.piece, symbol.index().0);
+                let (kind, area) = (type_of(symbol), self.label(area));
+                (
+                    local.clone(),
+                    format!(".type {local},@{kind}\n.set {local},{area}+{offset}\n"),
+                )
+            }
             None if ["_R", "_ZN", "rust_"]
                 .iter()
                 .any(|start| name.starts_with(start)) =>
             {
                 return Err(format!("the support needs {name}, which no program has").into());
             }
-            None if is_exported(&symbol) || is_from_linker(name) => {
-                let weak = if symbol.is_weak() {
-                    format!(".weak {name}\n")
-                } else {
-                    String::new()
-                };
-                self.declarations.insert(format!("{weak}.hidden {name}\n"));
-                name.to_owned()
+            None if is_exported(symbol) || is_from_linker(name) => {
+                let weak = symbol.is_weak().then(|| format!(".weak {name}\n"));
+                (
+                    name.to_owned(),
+                    format!("{}.hidden {name}\n", weak.unwrap_or_default()),
+                )
             }
             None if symbol.is_weak() => {
                 // `.weak` would weaken the program's own references too.
-                let alias = format!(".L{}.{name}", &self.group[2..]);
-                self.declarations
-                    .insert(format!(".weakref {alias},{name}\n"));
-                alias
+                let alias = format!(".Lpimcc_{}.{name}", self.piece);
+                (alias.clone(), format!(".weakref {alias},{name}\n"))
             }
-            None => name.to_owned(),
+            None => return Ok(name.to_owned()),
         };
-        Ok(format!("{to}{addend:+}"))
+        self.declarations.insert(declaration);
+        Ok(name)
     }
 
     /// rustc writes entries of one shape: a 32-bit address and length, and no augmentation.
-    fn unwind_entries(&self, section: SectionIndex) -> Result<Directives> {
-        let mut directives = Directives::new();
+    fn add_unwind_entries(&self, directives: &mut Directives) -> Result<()> {
         let Some(table) = self.file.section_by_name(".eh_frame") else {
-            return Ok(directives);
+            return Ok(());
         };
         let bytes = table.data()?;
         let word = |at: usize| {
@@ -263,22 +160,50 @@ impl Writer<'_, '_> {
                 .map_or(0, |it| u32::from_le_bytes(*it))
         };
         for (field, relocation) in table.relocations() {
-            let (symbol, field) = (target(self.file, &relocation)?, field as usize);
-            if symbol.section_index() != Some(section) {
+            let Some((_, offset)) = self.layout.place(&target(self.file, &relocation)?) else {
                 continue;
-            }
-            let start = symbol.address().wrapping_add_signed(relocation.addend());
+            };
+            let (start, field) = (
+                offset.wrapping_add_signed(relocation.addend()),
+                field as usize,
+            );
             let instructions = &bytes[field + 9..field - 4 + word(field - 8) as usize];
             let numbers: Vec<String> = instructions.iter().map(u8::to_string).collect();
-            let opening = format!(".cfi_startproc\n.cfi_escape {}\n", numbers.join(","));
-            directives.entry(start).or_default().push_str(&opening);
+            directives.entry(start).or_default().0 +=
+                &format!(".cfi_startproc\n.cfi_escape {}\n", numbers.join(","));
             let end = directives
                 .entry(start + u64::from(word(field + 4)))
                 .or_default();
-            end.insert_str(0, ".cfi_endproc\n");
+            end.0.insert_str(0, ".cfi_endproc\n");
         }
-        Ok(directives)
+        Ok(())
     }
+}
+
+fn definition(name: &str, kind: &str, size: u64) -> String {
+    let binding = if REPLACED.contains(&name) {
+        "globl"
+    } else {
+        "weak"
+    };
+    format!(
+        ".{binding} {name}\n.hidden {name}\n.type {name},@{kind}\n.size {name},{size}\n{name}:\n"
+    )
+}
+
+fn type_of(symbol: &Symbol) -> &'static str {
+    match symbol.kind() {
+        SymbolKind::Text => "function",
+        SymbolKind::Tls => "tls_object",
+        _ => "object",
+    }
+}
+
+/// Such a symbol is about the file that refers to it, so another file's must never be taken.
+fn is_from_linker(name: &str) -> bool {
+    ["__ehdr_start", "__start_", "__stop_"]
+        .iter()
+        .any(|start| name.starts_with(start))
 }
 
 fn kind_name(relocation: &Relocation) -> Result<&'static str> {

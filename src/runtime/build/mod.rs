@@ -1,5 +1,6 @@
 //! Compiles the run-time support when pimcc is built. This folder is part of the build script.
 
+mod areas;
 mod assembly;
 mod objects;
 

@@ -10,7 +10,7 @@ mod walk;
 use core::arch::{asm, naked_asm};
 use core::ffi::c_int;
 
-use self::walk::Walk;
+use self::walk::{Walk, is_readable};
 use crate::system;
 use crate::unwinding::events::{self, Change};
 use crate::unwinding::layout::{OP_LIT0, Protocol, REGISTER, TAG_SETTLED};
@@ -143,10 +143,16 @@ extern "C" fn restart(return_address: usize) {
 extern "C" fn nothing() {}
 
 extern "C" fn before_longjmp(call: &Call) {
-    // SAFETY: the seventh word of a jump buffer is the stack pointer, in glibc and in musl.
-    let saved = unsafe { *(call.arguments[0] as *const usize).add(6) };
-    // Only glibc scrambles it, with a secret of the thread. Without glibc there may be no threads.
-    if weak!(__libc_stack_end: &u8).is_none() {
+    // The seventh word of a jump buffer is the stack pointer, which only glibc scrambles. A program
+    // with a `longjmp` of its own may have no such word, and no threads.
+    let word = call.arguments[0].wrapping_add(48);
+    let is_glibc = weak!(__libc_stack_end: &u8).is_some();
+    if !is_glibc && !is_readable(word.wrapping_add(7)) {
+        return;
+    }
+    // SAFETY: the word is readable.
+    let saved = unsafe { (word as *const usize).read_unaligned() };
+    if !is_glibc {
         return drop_frames(call, saved);
     }
     let secret: usize;

@@ -200,7 +200,7 @@ fn probe(address: usize) -> Option<usize> {
 }
 
 /// Asks the kernel, by way of a call that every simulator supports and that changes nothing.
-fn is_readable(address: usize) -> bool {
+pub fn is_readable(address: usize) -> bool {
     const ACCESS: usize = 21;
     const BAD_ADDRESS: isize = -14;
     // SAFETY: the kernel checks the address.

@@ -98,6 +98,32 @@ fn static_musl_links_and_stays_balanced() {
 }
 
 #[test]
+fn objects_link_after_strip_and_as_bitcode() {
+    let sandbox = Sandbox::new();
+    let both = "library.c uses_library.c";
+    sandbox.sh(&format!(
+        "cp {BALANCE}/*library.c .; pimcc -O1 -c {both}; pimcc -O1 -emit-llvm -c {both}
+         llvm-strip --strip-unneeded library.o uses_library.o
+         gcc library.o uses_library.o; pimtool trace ./a.out
+         clang -flto -fuse-ld=lld library.bc uses_library.bc; pimtool trace ./a.out"
+    ));
+}
+
+/// Go links the C parts of its own library with a linker of its own.
+#[test]
+fn go_links_marked_objects() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "main.go",
+        "package main\nimport \"os/user\"\nfunc main() { _, err := user.LookupId(\"0\"); println(err == nil) }\n",
+    );
+    let said = sandbox.sh(
+        "GOCACHE=$PWD/cache CGO_ENABLED=1 CC=pimcc go build -o program main.go; ./program 2>&1",
+    );
+    assert_eq!(said, "true\n");
+}
+
+#[test]
 fn an_ifunc_resolver_may_call_marked_code() {
     let sandbox = Sandbox::new();
     for flags in [
