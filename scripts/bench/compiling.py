@@ -4,8 +4,20 @@ from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
+from .interfaces import branches
 from .measure import Command, cost, heading, interleaved, peak_memory, row
-from .setup import compilers, sources
+from .setup import CLANG, LLVM, PIMCC, compilers, sources
+
+KERNEL = """subroutine kernel{n}(a, b)
+  real(8) :: a(:, :), b(:, :)
+  do j = 2, size(a, 2) - 1
+    do i = 2, size(a, 1) - 1
+      b(i, j) = (a(i - 1, j) + a(i + 1, j) + a(i, j - 1) + a(i, j + 1)) / {n}.5
+    end do
+  end do
+  if (maxval(b) > {n}) print *, sum(b)
+end subroutine
+"""
 
 
 def workloads() -> list[tuple[str, str, list[Path]]]:
@@ -61,3 +73,35 @@ def saturated(rounds: int) -> None:
             }
             clang, *others = (found.wall for found in interleaved(contenders, rounds).values())
             row(f"{name}, {flags}", f"{clang:.2f} s", *(wall / clang for wall in others))
+
+
+def slow_corners(rounds: int) -> None:
+    """Flags and inputs that lie outside the suite, one file at a time."""
+    Path("branches.c").write_text(branches(10_000))
+    gtest = [sources() / "googletest/src/gtest-all.cc"]
+    zlib = sorted(sources().glob("zlib/*.c"))
+    corners = [
+        ("gtest-all.cc", "-O3 -march=native -ffast-math", gtest),
+        ("zlib", "-O2 -g -mavx2 -fcf-protection -ffile-prefix-map=/=/x/", zlib),
+        ("a function of 10,000 blocks", "-O0", [Path("branches.c")]),
+    ]
+    heading("workload", "clang", "pimcc", "pimcc CPU")
+    for name, flags, files in corners:
+        lines = [commands([compiler], flags, files) for compiler in (CLANG, PIMCC)]
+        beside_plain(f"{name}, `{flags}`", lines[0], lines[1], rounds)
+
+
+def fortran(rounds: int) -> None:
+    heading("Fortran", "flang", "pimflang", "pimflang CPU")
+    for count, flags in ((1, "-O2"), (100, "-O0 -g"), (100, "-O2 -g"), (100, "-O3 -march=native")):
+        kernels = "".join(KERNEL.format(n=n) for n in range(count))
+        Path("kernels.f90").write_text(f"module kernels\ncontains\n{kernels}end module\n")
+        args = [*flags.split(), "-c", "kernels.f90"]
+        theirs, ours = LLVM / "flang", PIMCC.with_name("pimflang")
+        beside_plain(f"{count} x a stencil, `{flags}`", [[theirs, *args]], [[ours, *args]], rounds)
+
+
+def beside_plain(name: str, theirs: list[Command], ours: list[Command], rounds: int) -> None:
+    costs = interleaved({"plain": partial(cost, theirs), "marked": partial(cost, ours)}, rounds)
+    plain, marked = costs.values()
+    row(name, f"{plain.wall:.2f} s", marked.wall / plain.wall, marked.cpu / plain.cpu)

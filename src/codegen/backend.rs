@@ -10,8 +10,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
 use super::partition::{Costs, Partition};
-use super::{join, safety};
+use super::{bare_markers, join, safety};
 use crate::ir::{Module, UseListOrder};
+use crate::passes::Changed;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
 use crate::toolchain::{Llvm, Tool};
@@ -44,6 +45,7 @@ pub struct Backend {
     /// Why modules must stay whole, if they must.
     whole_because: Option<String>,
     may_bind_exports: bool,
+    strips_markers: bool,
 }
 
 /// A module on its way to the back end. A second back end can have it after the first.
@@ -71,6 +73,9 @@ impl Backend {
         let command = CommandLine::new(llvm.tool(Tool::Llc)?, flags);
         let command = command.with(LLC_TRUSTS_INPUT).with(["-filetype=obj"]);
         Ok(Self {
+            strips_markers: whole_because.is_none()
+                && !is_optimising(&command)
+                && command.args.contains(&"-O0".into()),
             whole_because,
             ..Self::new(Tool::Llc, command)
         })
@@ -86,6 +91,7 @@ impl Backend {
             command,
             split: Split::default(),
             whole_because: None,
+            strips_markers: false,
         }
     }
 
@@ -100,6 +106,14 @@ impl Backend {
     /// Chooses when modules are split.
     pub fn splitting(self, split: Split) -> Self {
         Self { split, ..self }
+    }
+
+    /// Leaves the markers of unoptimised code their constraints, which is slower.
+    pub fn without_bare_markers(self) -> Self {
+        Self {
+            strips_markers: false,
+            ..self
+        }
     }
 
     /// Keeps every module whole, for a reason that the flags do not show.
@@ -145,8 +159,25 @@ impl Backend {
         Ok(self.run(&mut input, output, session)?.output)
     }
 
+    /// Takes their constraints from the markers of `module`, if this back end allows for that.
+    pub fn strip_markers(&self, module: &Module) -> Result<Changed> {
+        if !self.strips_markers {
+            return Ok(Changed::No);
+        }
+        let changed = bare_markers::strip_constraints(module)?;
+        if changed != Changed::No {
+            module.trust_edits();
+        }
+        Ok(changed)
+    }
+
     /// Writes the code of `input` to `output`.
     pub fn run(&self, input: &mut Input, output: &Path, session: &Session) -> Result<Generated> {
+        if let Some(module) = &input.module
+            && self.strip_markers(module)? != Changed::No
+        {
+            input.file = None;
+        }
         let (output, parts) = match self.run_in_parts(input, session) {
             Ok((object, count)) => {
                 write(output, &object)?;
@@ -171,10 +202,10 @@ impl Backend {
             return Err(anyhow!("{reason}"));
         }
         let module = input.module.as_ref().context("it was compiled before")?;
-        let is_level = |arg: &&OsString| arg.as_encoded_bytes().starts_with(b"-O");
-        let costs = match self.command.args.iter().rfind(is_level) {
-            Some(level) if level != "-O0" => Costs::OPTIMISED,
-            _ => Costs::UNOPTIMISED,
+        let costs = if is_optimising(&self.command) {
+            Costs::OPTIMISED
+        } else {
+            Costs::UNOPTIMISED
         };
         let partition = Partition::new(module, costs, self.split == Split::Always)?;
         safety::check(module, self.may_bind_exports)?;
@@ -254,6 +285,15 @@ impl Input {
         }
         Ok(self.file.insert(file))
     }
+}
+
+fn is_optimising(command: &CommandLine) -> bool {
+    let is_level = |arg: &&OsString| arg.as_encoded_bytes().starts_with(b"-O");
+    command
+        .args
+        .iter()
+        .rfind(is_level)
+        .is_some_and(|level| level != "-O0")
 }
 
 fn write(file: &Path, bytes: &[u8]) -> Result<()> {

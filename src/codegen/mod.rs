@@ -6,6 +6,7 @@
 
 mod assembly;
 mod backend;
+mod bare_markers;
 mod join;
 mod partition;
 mod relocatable;

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::join::PREFIX;
 use super::{assembly, safety};
-use crate::ir::{Elsewhere, Function, Global, Linkage, Module, Value};
+use crate::ir::{Elsewhere, Function, Global, Linkage, Module, Use, Value};
 
 /// About how many microseconds the back end takes for each thing. Only the module and the flags
 /// decide on the parts, so the object is the same on every machine.
@@ -101,6 +101,14 @@ impl<'m> Partition<'m> {
             );
             labels.extend(assembly::own_labels(text).map(|label| (label, home(*function))));
         }
+        // Under `-fcf-protection` a local function can be called through a pointer only if its own
+        // part sees that its address is taken.
+        let taken: Vec<_> = functions
+            .iter()
+            .map(|&(it, _)| *it)
+            .filter(|&it| is_local_and_taken(it))
+            .collect();
+        module.add_phantom(&taken);
         let homes = safety::definitions(module).map(|global| {
             global.ensure_name();
             (global, home(global))
@@ -129,7 +137,8 @@ impl<'m> Partition<'m> {
         for &(global, home) in &self.homes {
             let local_name = match global.linkage() {
                 Linkage::Private => Some([b".L", &global.name()[..]].concat()),
-                Linkage::Internal if home != part => Some(global.name()),
+                // The verifier knows a list of constructors by its name.
+                Linkage::Internal | Linkage::Appending if home != part => Some(global.name()),
                 _ => None,
             };
             if home != part {
@@ -149,6 +158,15 @@ impl<'m> Partition<'m> {
         }
         self.module.bitcode_of_part(&elsewhere, &asm)
     }
+}
+
+fn is_local_and_taken(function: Global<'_>) -> bool {
+    let is_call = |found: Use<'_>| {
+        let call = found.user.as_instruction().and_then(|it| it.as_call());
+        call.is_some_and(|call| found.index + 1 == call.operand_count())
+    };
+    matches!(function.linkage(), Linkage::Internal | Linkage::Private)
+        && !function.uses().all(is_call)
 }
 
 /// The cost of `function`. Its inline assembly is added to `statements`.

@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use super::cc1::{Cc1, Product};
 use super::cc1_table::Effect;
+use super::options::Options;
 use crate::codegen::{Backend, Split};
+use crate::marking::Marker;
 use crate::toolchain::{Llvm, Tool};
 
 /// These tie data or side files to functions, in ways that a split is not known to preserve.
@@ -19,7 +21,7 @@ const INSTRUMENTATION: [&str; 4] = [
 pub fn choose(
     job: &Cc1,
     product: Product,
-    split: Split,
+    options: &Options,
     llvm: &Llvm,
 ) -> Result<(Backend, Option<String>)> {
     let (mut backend, obstacle) = match job.llc_flags() {
@@ -37,6 +39,15 @@ pub fn choose(
     {
         backend = backend.with_interposable_exports();
     }
+    let marks = options.settings.marker != Marker::None;
+    if options.no_bare_markers || !marks {
+        backend = backend.without_bare_markers();
+    }
+    // Without markers the object must be the one that the plain compiler makes.
+    let split = match options.split {
+        Split::Auto if !marks => Split::Never,
+        chosen => chosen,
+    };
     Ok((backend.splitting(split), obstacle))
 }
 

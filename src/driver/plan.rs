@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::cc1::{Cc1, Product};
 use super::options::Options;
 use super::{back_end, dependencies, messages};
-use crate::codegen::{Backend, Split};
+use crate::codegen::Backend;
 use crate::ir::UseListOrder;
 use crate::link::{Link, LinkRequest};
 use crate::marking::carried::{Luggage, Passes};
@@ -146,13 +146,8 @@ impl Request<'_> {
         if marks && cc1.mentions("-x86-asm-syntax=intel") {
             cc1.remove("-no-integrated-as");
         }
-        // Without markers the object must be the one that clang makes.
-        let split = match self.options.split {
-            Split::Auto if !marks => Split::Never,
-            chosen => chosen,
-        };
-        let backend =
-            (!product.is_ir()).then(|| back_end::choose(&cc1, product, split, &self.session.llvm));
+        let backend = (!product.is_ir())
+            .then(|| back_end::choose(&cc1, product, self.options, &self.session.llvm));
         Ok(Work::Compile(Box::new(Compile {
             output: cc1
                 .output()

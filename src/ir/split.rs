@@ -7,7 +7,7 @@ use inkwell::llvm_sys::comdat::{LLVMGetComdat, LLVMSetComdat};
 use inkwell::llvm_sys::debuginfo::{LLVMGetSubprogram, LLVMSetSubprogram};
 
 use super::ffi::*;
-use super::{Function, Global, GlobalVariable, Linkage, Module, UseListOrder, ValueKind};
+use super::{Function, Global, GlobalVariable, Linkage, Module, TypeKind, UseListOrder, ValueKind};
 
 /// The back end turns copies and comparisons of short constants into immediate operands, so each
 /// part sees the values of arrays of up to this many elements.
@@ -28,7 +28,15 @@ impl Module {
     /// file-scope assembly. The module is the same afterwards.
     pub(crate) fn bitcode_of_part(&self, elsewhere: &[Elsewhere<'_>], asm: &[u8]) -> Vec<u8> {
         let mut undo = vec![self.replace_asm(asm)];
+        // LLVM's verifier lets no alias stand for a function that is only declared.
+        let mut stand_in = None;
         for Elsewhere { global, name } in elsewhere {
+            if global.aliasee().is_some() && global.value_type().kind() == TypeKind::Function {
+                undo.push(redirect(
+                    *global,
+                    *stand_in.get_or_insert_with(|| self.add_phantom(&[])),
+                ));
+            }
             undo.extend(name.as_deref().map(|name| rename(*global, name)));
             undo.push(match (global.as_function(), global.as_global_variable()) {
                 (Some(function), _) => hide_body(function),
@@ -39,6 +47,22 @@ impl Module {
         let bitcode = self.to_bitcode(UseListOrder::Drop);
         undo.into_iter().rev().for_each(|step| step());
         bitcode
+    }
+
+    /// Adds a variable that holds the addresses of `globals`, and that is never emitted. The
+    /// module stays valid.
+    pub(crate) fn add_phantom(&self, globals: &[Global<'_>]) -> Global<'_> {
+        let mut addresses: Vec<_> = globals.iter().map(|global| global.raw).collect();
+        // SAFETY: all are live constants of this context, and the name is copied.
+        unsafe {
+            let (start, count) = (addresses.as_mut_ptr(), addresses.len() as u32);
+            let value = LLVMConstStructInContext(self.context.raw, start, count, 0);
+            let raw = LLVMAddGlobal(self.raw, LLVMTypeOf(value), c"pimcc.phantom".as_ptr());
+            LLVMSetInitializer(raw, value);
+            LLVMSetLinkage(raw, Linkage::AvailableExternally.into());
+            LLVMSetAlignment(raw, 1);
+            Global(self.value(raw))
+        }
     }
 
     fn replace_asm(&self, text: &[u8]) -> Undo<'_> {
@@ -140,6 +164,15 @@ fn rename<'m>(global: Global<'m>, name: &[u8]) -> Undo<'m> {
     let own = global.name();
     set(name);
     Box::new(move || set(&own))
+}
+
+fn redirect<'m>(alias: Global<'m>, target: Global<'m>) -> Undo<'m> {
+    // SAFETY: the alias is live, and gets a live constant each time.
+    unsafe {
+        let own = LLVMAliasGetAliasee(alias.raw);
+        LLVMAliasSetAliasee(alias.raw, target.raw);
+        Box::new(move || LLVMAliasSetAliasee(alias.raw, own))
+    }
 }
 
 /// A local symbol stays `dso_local` under another linkage, so it is addressed as before.

@@ -1,4 +1,4 @@
-// Large enough for its code to be generated in two halves, with every kind of tie between them.
+// Large enough for its code to be generated in parts, with every kind of tie between them.
 #include <cstdio>
 #define KEEP __attribute__((noinline))
 

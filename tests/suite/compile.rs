@@ -2,6 +2,7 @@
 
 mod build_systems;
 mod failures;
+mod fortran;
 mod identical_objects;
 mod like_clang;
 mod split;

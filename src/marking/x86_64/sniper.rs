@@ -50,7 +50,7 @@ fn shortest<'m>(marked: &MarkedFunction<'m>, encoding: Encoding) -> Box<dyn Writ
         return Box::new(writer);
     }
     // Without optimisation, a value that passes from block to block goes through memory.
-    let would_spill = marked.has_sides && marked.function.attributes().has("optnone");
+    let would_spill = marked.function.attributes().has("optnone");
     if marked.marks_every_block && !would_spill && !may_reserve_rbx(marked.function) {
         Box::new(Threaded::new(marked, encoding))
     } else {

@@ -57,7 +57,7 @@ fn cmake_with_ninja() {
          target_precompile_headers(app PRIVATE <cstdio>)\n",
     );
     // Installed under a name that needs quoting, and without pimcc++, as `cargo install` leaves it.
-    let setup = "mkdir 'my tools'; cp $(command -v pimcc pimtool) 'my tools'
+    let setup = "mkdir 'my tools'; cp $(command -v pimcc pimcxx pimflang pimtool) 'my tools'
                  'my tools/pimtool' init cmake > pimcc.cmake; cmake -G Ninja --toolchain pimcc.cmake -B out";
     assert_builds(&sandbox, setup, "ninja -C out", "out/app");
 }
@@ -107,6 +107,76 @@ fn ccache_hits_until_a_setting_changes() {
          grep -E '^(cache_miss|direct_cache_hit)' log",
     );
     assert_eq!(outcomes, "cache_miss\ndirect_cache_hit\ncache_miss\n");
+}
+
+#[test]
+fn bear_records_the_users_command() {
+    let sandbox = project();
+    sandbox.sh(
+        "bear -- sh -c 'pimcc --pim-granularity=loop -O2 -c answer.c -o one.o; pimcc++ -S main.cc'",
+    );
+    let entries: Vec<serde_json::Value> =
+        serde_json::from_slice(&sandbox.read("compile_commands.json")).unwrap();
+    let mut commands: Vec<_> = (entries.iter())
+        .map(|entry| {
+            let words = entry["arguments"].as_array().unwrap()[1..].iter();
+            let mut words: Vec<_> = words.map(|word| word.as_str().unwrap()).collect();
+            words.sort_unstable();
+            words.join(" ")
+        })
+        .collect();
+    commands.sort();
+    assert_eq!(commands[0], "-O2 -c -o answer.c one.o");
+    assert!(
+        commands.len() == 2 && commands[1].ends_with("-S main.cc"),
+        "{commands:?}"
+    );
+}
+
+/// sccache hashes what `-E -P` prints, and make reads the depfile.
+#[test]
+fn caches_and_make_see_the_decision_file() {
+    let sandbox = project();
+    let preprocessed = ["P", "C"].map(|side| {
+        sandbox.write(
+            "in/decisions",
+            format!("====\nDecision Hash(hi) Hash(lo)\n{side} 5 0\n"),
+        );
+        sandbox.sh("pimcc --pim-decisions=in/decisions -E -P answer.c")
+    });
+    assert_ne!(preprocessed[0], preprocessed[1]);
+    assert_eq!(
+        preprocessed[0].trim_end(),
+        sandbox.sh("clang -E -P answer.c").trim_end()
+    );
+    let depfile = sandbox.sh("pimcc --pim-decisions=in/decisions -MMD -c answer.c; cat answer.d");
+    assert_eq!(depfile, "answer.o: in/decisions answer.c answer.h\n");
+}
+
+/// This is the command that CMake 3.28 and later run on every C++20 file.
+#[test]
+fn the_scanner_of_modules_does_not_see_pimccs_flags() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "m.cc",
+        "module;\n#include <stddef.h>\nexport module m;\nimport other;\n",
+    );
+    sandbox.sh(
+        r#"scanner=$(pimtool init cmake | sed -n 's/.*CLANG_SCAN_DEPS "\([^"]*\)".*/\1/p')
+           "$scanner" -format=p1689 -- pimcc++ --pim-granularity=loop -std=c++20 m.cc -c -o m.o > ours
+           clang-scan-deps -format=p1689 -- $(command -v clang++) -std=c++20 m.cc -c -o m.o | cmp - ours
+           grep -q other ours"#,
+    );
+}
+
+#[test]
+fn a_pass_plugin_of_llvms_gets_its_option() {
+    let sandbox = project();
+    sandbox.sh(
+        "clang++ $(llvm-config --cxxflags) -fPIC -shared $PROGRAMS/compile/plugin_with_option.cc -o plugin.so
+         pimcc -O1 -fpass-plugin=./plugin.so -mllvm -demo-level=3 -c answer.c",
+    );
+    assert!(sandbox.ids("answer.o").contains_key("answer"));
 }
 
 #[test]

@@ -80,3 +80,25 @@ fn a_bad_temporary_folder_does_not_stop_a_compile() {
         "a.c\na.o\n"
     );
 }
+
+#[test]
+fn a_tool_that_was_started_early_has_none_of_the_users_streams() {
+    let sandbox =
+        with_llc("echo \"$(readlink /proc/$$/fd/[012])\" | cat > ../streams; exec llc \"$@\"");
+    let streams = sandbox.sh(
+        "export PIMCC_LLVM_BIN=$PWD/bin; cd src; touch in; pimcc -c a.c < in > out 2> err; cat ../streams",
+    );
+    assert!(
+        !streams.is_empty() && !streams.contains("/src/"),
+        "{streams}"
+    );
+}
+
+#[test]
+fn a_conda_prefix_is_found_from_within() {
+    let plan = Sandbox::new().sh(
+        "mkdir -p env/{bin,conda-meta,pimcc/bin}; ln -s $(command -v clang llc) env/bin; ln -s llc env/bin/llc-22
+         cp $(command -v pimcc) env/pimcc/bin; touch a.c; env/pimcc/bin/pimcc --pim-explain -c a.c",
+    );
+    assert!(plan.contains("/env/bin/llc\""), "{plan}");
+}

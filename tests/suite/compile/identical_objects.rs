@@ -70,6 +70,22 @@ fn cxx() {
 }
 
 #[test]
+fn numerical_flags_go_through_llc() {
+    let sets = [
+        "-O3 -march=native -ffast-math",
+        "-O2 -mavx2 -mfma -ffp-contract=fast -mprefer-vector-width=128 -fno-plt",
+        "-O2 -mavx2 -mno-avx512f -ffinite-math-only -fcf-protection -ffile-prefix-map=/=x -fPIC",
+        "-O2 -mfma -frounding-math -fstack-clash-protection -fno-builtin-sqrt -fsanitize=address",
+    ];
+    let source = "$PROGRAMS/compile/numerical.c";
+    assert_identical("", source, sets.iter());
+    for flags in sets {
+        let plan = Sandbox::new().sh(&format!("pimcc --pim-explain {flags} -c {source}"));
+        assert!(plan.contains("generate code with llc"), "{plan}");
+    }
+}
+
+#[test]
 fn other_targets() {
     let sets = [
         "--target=aarch64-linux-gnu -O2",

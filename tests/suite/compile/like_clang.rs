@@ -94,6 +94,39 @@ cases! {
         mkfifo fifo; cat fifo > through.o & must $CC -c part.c -o fifo; wait
         marked piped.o substituted.o out.o through.o"#
 
+    inputs_that_can_be_read_once: r#"
+        source='__attribute__((warning("no"))) void g(void); void f(void) { g(); }'
+        $CC -Werror -xc -c <(echo "$source") -o error.o; echo $?
+        mkfifo fifo.c; echo "$source" > fifo.c & $CC -c fifo.c; echo $?; wait
+        $CC -include <(echo "$source") -c part.c; marked fifo.o part.o"#
+
+    the_drivers_own_reports: r#"
+        CC_PRINT_OPTIONS=1 $CC -c part.c; CC_PRINT_OPTIONS=1 CC_PRINT_OPTIONS_FILE=log $CC -c part.c main.c
+        CC_PRINT_OPTIONS=1 CC_PRINT_OPTIONS_FILE=log $CC part.o main.o; cat log
+        numberless() { sed -E 's/[0-9]+/N/g'; }
+        $CC -fproc-stat-report -c part.c | numberless; $CC -fproc-stat-report=stats -c part.c
+        CC_PRINT_PROC_STAT=1 CC_PRINT_PROC_STAT_FILE=stats $CC part.o main.o; numberless < stats
+        CCC_OVERRIDE_OPTIONS='# +-Dtwice=thrice' $CC -c part.c; nm part.o | grep -c thrice; marked part.o"#
+
+    odd_surroundings: r#"
+        (trap '' CHLD; exec $CC -c part.c); echo $?
+        for mask in 077 222 777; do
+          (umask $mask; must $CC -MD -c main.c -o $mask.o); stat -c %a $mask.o $mask.d
+        done
+        marked part.o 222.o"#
+
+    offloading_to_a_gpu: r#"
+        printf 'int host(void) { int a = 0;\n#pragma omp target map(a)\na = 4; return a; }' > gpu.c
+        must $CC -O1 -fopenmp --offload-arch=gfx906 -nogpulib -c gpu.c; marked gpu.o
+        echo '__attribute__((global)) void kernel() {} int host() { return 1; }' > k.hip
+        must $CXX --offload-arch=gfx906 -nogpulib -nogpuinc -cuid=fixed --offload-device-only -S k.hip -o k.s; cat k.s"#
+
+    interrupt_handlers: r#"
+        echo 'struct frame; int n; __attribute__((interrupt)) void f(struct frame *at) { n++; }' > irq.c
+        for model in small kernel; do
+          must $CC -O2 -mgeneral-regs-only -fno-pic -mcmodel=$model -c irq.c; marked irq.o
+        done"#
+
     odd_arguments: r#"
         name=$'sp ace "q" \\ $x \xff\n.c'; echo 'const char *f(void) { return TEXT; }' > "$name"
         must $CC -c $'-DTEXT="\xfe a\\\\b"' -I '' "$name" -o ./-dash.o -w; marked ./-dash.o
@@ -168,5 +201,5 @@ cases! {
         echo '#include <csetjmp>
           void t(); std::jmp_buf b; int f() { try { t(); } catch (...) { std::longjmp(b, 1); } return 1; }' > l.cc
         must $CXX -O2 -fPIC -c l.cc; must g++ -shared l.o -o l.so; nm -D --defined-only l.so | cut -c18-
-        must $CC -c main.c; must gcc main.o -o by_gcc; ./by_gcc; nm --defined-only main.o | cut -c18-; marked l.so by_gcc"#
+        must $CC -c main.c; must gcc main.o -o by_gcc; ./by_gcc; nm --defined-only main.o | grep -v pimcc | cut -c18-; marked l.so by_gcc"#
 }
