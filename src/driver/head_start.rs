@@ -6,23 +6,26 @@
 //! the call takes the general way.
 
 use std::ffi::OsString;
-use std::io::{PipeReader, Read};
+use std::io::{PipeReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::process::Output;
+use std::process::{ExitStatus, Output};
 use std::{env, fs};
 
 use memchr::memmem;
 
-use super::cc1::Product;
+use super::cc1::{Cc1, Product};
 use super::plan::{Request, Step, Work};
 use super::{jobs, messages, prescan};
 use crate::marking::Marker;
-use crate::toolchain::Tool;
+use crate::toolchain::output::StagedOutput;
 use crate::toolchain::process::{Child, CommandLine};
+use crate::toolchain::{Tool, report};
 
 const EMIT_IR: &str = "-emit-llvm-bc";
+/// A guess at the target of a call with `-flto`. The logged job shows whether it was right.
+const USUAL_TRIPLE: &str = "x86_64-pc-linux-gnu";
 
 /// Options with which the driver itself writes or prints something about the output, or reads
 /// its standard input.
@@ -50,14 +53,21 @@ impl HeadStart {
             && session.streams_have_names
             && env::var_os(jobs::EDITS_VARIABLE).is_none();
         let ir = session.scratch().join("head-start.bc");
-        let (edits, output) = redirection(&call.args, &ir).filter(|_| is_suitable)?;
+        let source = prescan::only_source(&call.args).filter(|_| is_suitable)?;
+        let luggage = match prescan::find(&call.args, "-flto -flto= -fno-lto") {
+            Some(option) if option != "-fno-lto" => (request.luggage().ok()?)
+                .front_end_options(&source.to_string_lossy(), USUAL_TRIPLE, session.scratch())
+                .ok()?,
+            _ => Vec::new(),
+        };
+        let (edits, output) = redirection(&call.args, &luggage, &ir)?;
         let (stderr, writer) = std::io::pipe().ok()?;
         let driver = call.expression(session.scratch()).ok()?;
         let command = jobs::logging(driver, Path::new("/dev/stderr"), session.scratch());
         let command = command.env(jobs::EDITS_VARIABLE, edits).stderr_file(writer);
         let child = Child::start(&command).ok()?;
         drop(command);
-        if prescan::find(&call.args, "-mllvm").is_none() {
+        if luggage.is_empty() && prescan::find(&call.args, "-mllvm").is_none() {
             session.prepare(Tool::Llc);
         }
         let mut started = Self {
@@ -67,9 +77,15 @@ impl HeadStart {
             ir,
         };
 
-        let job = restore(started.read_job()?, &started.ir, output)?;
-        let source = prescan::only_source(&call.args)?;
+        let job = restore(started.read_job()?, &luggage, &started.ir, output)?;
         let step = request.plan(job.clone());
+        if !luggage.is_empty() {
+            let is_bitcode = Cc1::parse(&job)?.product() == Some(Product::Bitcode);
+            let mut packed = job;
+            packed.args.splice(1..1, luggage);
+            let is_plain = is_bitcode && matches!(step.work, Work::Unchanged(_));
+            return (is_plain && step.job == packed).then_some((step, started));
+        }
         let Work::Compile(compile) = &step.work else {
             return None;
         };
@@ -108,10 +124,25 @@ impl HeadStart {
             _ => None,
         }
     }
+
+    /// Finishes a compile with `-flto`, whose bitcode is its `output`. After `None` the job must
+    /// run again, and say what is wrong.
+    pub fn deliver(self, output: &Path) -> Option<ExitStatus> {
+        let ir = self.ir.clone();
+        let result = self.finish(&ir)?;
+        if result.status.success() {
+            let mut staged = StagedOutput::replacing(output).ok()?;
+            staged.write_all(&fs::read(ir).ok()?).ok()?;
+            staged.commit().ok()?;
+        }
+        report(&result.stderr);
+        Some(result.status)
+    }
 }
 
-/// The edits that send the output of a call to `ir`, and the output that the call had.
-fn redirection(args: &[OsString], ir: &Path) -> Option<(OsString, PathBuf)> {
+/// The edits that send the output of a call to `ir`, and the output that the call had. They
+/// also give the front end the options in `luggage`, which `-flto` needs.
+fn redirection(args: &[OsString], luggage: &[OsString], ir: &Path) -> Option<(OsString, PathBuf)> {
     // A run that is stopped must not have used up a pipe.
     let is_unsuitable = |arg: &OsString| {
         let starts = |prefix: &str| arg.as_bytes().starts_with(prefix.as_bytes());
@@ -127,7 +158,13 @@ fn redirection(args: &[OsString], ir: &Path) -> Option<(OsString, PathBuf)> {
         None => PathBuf::from(source.file_name()?).with_extension("o"),
     };
 
-    let mut added = CommandLine::new("", ["-Xclang", EMIT_IR, "-o"]).with([ir]);
+    let mut added = CommandLine::new(
+        "",
+        luggage
+            .iter()
+            .flat_map(|word| ["-Xclang".into(), word.clone()]),
+    );
+    added = added.with(["-Xclang", EMIT_IR, "-o"]).with([ir]);
     added = added.with(messages::wants_colour(args).then_some("-fcolor-diagnostics"));
     // The driver would name the depfile and its target after the temporary file.
     if prescan::find(args, "-MD -MMD").is_some() {
@@ -154,9 +191,15 @@ fn redirection(args: &[OsString], ir: &Path) -> Option<(OsString, PathBuf)> {
 }
 
 /// The job that the user's own call stands for, unless the temporary file has left other traces.
-fn restore(mut job: CommandLine, ir: &Path, output: PathBuf) -> Option<CommandLine> {
-    job.args
-        .remove(job.args.iter().rposition(|arg| arg == EMIT_IR)?);
+fn restore(
+    mut job: CommandLine,
+    luggage: &[OsString],
+    ir: &Path,
+    output: PathBuf,
+) -> Option<CommandLine> {
+    let action = job.args.iter().rposition(|arg| arg == EMIT_IR)?;
+    let start = job.args[..action].strip_suffix(luggage)?.len();
+    job.args.drain(start..=action);
     let place = job.args.iter().rposition(|arg| arg == ir)?;
     job.args[place] = output.into();
     let folder = ir.parent()?.file_name()?.as_bytes();

@@ -77,6 +77,7 @@ impl Request<'_> {
                 job: job.clone(),
                 call: self.call.clone(),
                 settings: self.options.settings.clone(),
+                split: self.options.split,
                 registry: self.registry.clone(),
                 passes: self.pipeline_options(),
             })))),
@@ -117,7 +118,7 @@ impl Request<'_> {
         );
         // The link must know the settings even if they ask for no markers.
         if cc1.has("-flto") {
-            let luggage = Luggage::new(settings, &Passes::of(&self.pipeline_options())?)?;
+            let luggage = self.luggage()?;
             if cc1.reads_ir() || cc1.tool() == Tool::Flang {
                 built_in.push(luggage.into_pass());
             } else {
@@ -173,6 +174,14 @@ impl Request<'_> {
             registry.add(pass);
         }
         Pipeline::new(registry, options)
+    }
+
+    /// What bitcode from this call carries to its link.
+    pub fn luggage(&self) -> Result<Luggage> {
+        Luggage::new(
+            &self.options.settings,
+            &Passes::of(&self.pipeline_options())?,
+        )
     }
 
     pub fn pipeline_options(&self) -> PipelineOptions {

@@ -43,7 +43,9 @@ pub fn all(
         let outcome = reports.announce(&job, is_in_process).and_then(|()| {
             let before = Usage::now();
             let status = match work {
-                Work::Unchanged(_) => unchanged(&job, request),
+                Work::Unchanged(_) => (head_start.take())
+                    .and_then(|started| started.deliver(output.as_deref()?))
+                    .map_or_else(|| unchanged(&job, request), Ok),
                 Work::Compile(work) => {
                     compile::run(&work, head_start.take(), position + 1 == count, session)
                 }

@@ -25,9 +25,11 @@ pub fn correct<'a>(
     let folder = temporary.file_name().unwrap_or_default().as_bytes();
     let mut lines = old.split_inclusive(|&byte| byte == b'\n');
     let mut new = lines.next().unwrap_or_default().to_vec();
-    let (mut rules, mut seen) = (Vec::new(), HashSet::new());
-    for file in files.filter(|file| seen.insert(*file)).map(escaped) {
-        if memmem::find(&old, &[b"\n", &*file, b":\n"].concat()).is_none() {
+    let rule_for = |line: &[u8]| line.strip_suffix(b":\n").map(<[u8]>::to_vec);
+    let mut listed: HashSet<_> = lines.clone().filter_map(rule_for).collect();
+    let mut rules = Vec::new();
+    for file in files.map(escaped) {
+        if listed.insert(file.clone()) {
             new.extend([b" ", &*file, b" \\\n"].concat());
             rules.extend([b"\n", &*file, b":\n"].concat());
         }

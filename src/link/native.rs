@@ -53,24 +53,22 @@ impl<'a> NativeLink<'a> {
         let lld = match has_all_objects {
             true => self
                 .resolve()
-                .map(|(link, _)| ("its inputs too", link.args)),
+                .map(|(link, _)| ("as the options and the inputs are", link.args)),
             false => (linkers
                 .check_replaceable()
                 .and_then(|()| choice::check_options(line)))
             .map(|()| {
                 (
-                    "provided that its inputs are too, once compiled",
+                    "as the options are, and provided that the compiled inputs are,",
                     line.args.clone(),
                 )
             }),
         };
         let own = linkers.for_machine_code(line);
         match lld {
-            Ok((inputs, args)) => vec![
+            Ok((subject, args)) => vec![
                 (
-                    format!(
-                        "link with lld, as the options are of kinds that it treats like GNU ld, and {inputs}"
-                    ),
+                    format!("link with lld, {subject} of kinds that it treats like GNU ld"),
                     linkers.stand_in(&args),
                 ),
                 (
@@ -128,8 +126,7 @@ impl<'a> NativeLink<'a> {
         );
         if let Some(line) = &self.supported {
             let command = self.linkers.for_machine_code(line);
-            let output =
-                (self.session).run_with(&command, |it| it.stdout_capture().stderr_capture())?;
+            let output = self.session.capture(&command, true, |it| it)?;
             if output.status.success() {
                 return Ok(pass_on(output));
             }
@@ -142,7 +139,10 @@ impl<'a> NativeLink<'a> {
     fn resolve(&self) -> Result<(ResolvedLink, PathBuf)> {
         self.linkers.check_replaceable()?;
         let folder = tempfile::tempdir_in(self.session.scratch())?.keep();
-        Ok((choice::resolve(self.line(), &folder)?, folder))
+        Ok((
+            choice::resolve(self.line(), &folder, &self.session.workers)?,
+            folder,
+        ))
     }
 }
 

@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
 
+use crate::codegen::Split;
 use crate::marking::Settings;
 use crate::passes::{Pass, Pipeline, PipelineOptions, Registry};
 use crate::toolchain::process::CommandLine;
@@ -16,6 +17,7 @@ pub struct LinkRequest {
     pub call: CommandLine,
     /// For bitcode that carries no settings of its own.
     pub settings: Settings,
+    pub split: Split,
     pub registry: Registry,
     pub passes: PipelineOptions,
 }

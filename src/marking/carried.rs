@@ -92,8 +92,11 @@ impl Luggage {
             let module = Module::parse(text.as_bytes(), "the guard")?;
             module.append_asm(guard());
             let file = scratch.join("guard.bc");
-            fs::write(&file, module.to_bitcode(UseListOrder::Drop))
-                .with_context(|| format!("cannot write {}", file.display()))?;
+            // A front end that has a head start may be reading it already.
+            if !file.exists() {
+                fs::write(&file, module.to_bitcode(UseListOrder::Drop))
+                    .with_context(|| format!("cannot write {}", file.display()))?;
+            }
             options.extend(["-mlink-bitcode-file".into(), file.into()]);
         }
         Ok(options)

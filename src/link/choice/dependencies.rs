@@ -113,7 +113,7 @@ fn dropped_library(files: &Files, name: &[u8]) -> Option<PathBuf> {
         .iter()
         .filter(|file| file.kind == FileKind::Library);
     let file = libraries
-        .find(|file| Library::parse(&file.content).is_ok_and(|it| it.soname == Some(name)))?;
+        .find(|file| Library::parse(file.content()).is_ok_and(|it| it.soname == Some(name)))?;
     Some(file.input.path.clone())
 }
 

@@ -103,13 +103,13 @@ impl<'a> Resolution<'a> {
                 return self.search_archive(file, position).map(|()| false);
             }
             FileKind::Archive => {
-                for member in ArchiveFile::parse(&*file.content)?.members() {
+                for member in ArchiveFile::parse(file.content())?.members() {
                     self.add_object(file.member(&member?)?)?;
                 }
                 self.taken.push(Taken::Archive(path));
             }
             FileKind::Object | FileKind::Script => {
-                self.add_object(&file.content)?;
+                self.add_object(file.content())?;
                 self.taken.push(Taken::File(path.into()));
             }
         }
@@ -124,7 +124,7 @@ impl<'a> Resolution<'a> {
 
     /// Goes through the archive's index until a whole pass takes nothing.
     fn search_archive(&mut self, file: &'a InputFile, position: usize) -> Result<()> {
-        let archive = ArchiveFile::parse(&*file.content)?;
+        let archive = ArchiveFile::parse(file.content())?;
         let Some(index) = archive.symbols()? else {
             ensure!(archive.members().next().is_none(), "it has no index");
             return Ok(());
@@ -174,7 +174,7 @@ impl<'a> Resolution<'a> {
             !file.input.is_static,
             "it is shared, and -Bstatic is in force"
         );
-        let library = Library::parse(&file.content)?;
+        let library = Library::parse(file.content())?;
         // A library without a name of its own is needed under the name by which it was found.
         let (name, word) = match (library.soname, path.file_name()) {
             (Some([]), _) => bail!("its soname is empty"),

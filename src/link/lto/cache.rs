@@ -9,11 +9,12 @@ use std::{env, io};
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::optimiser::STABLE_FOLDER;
 use super::options;
+use crate::codegen::Split;
 use crate::link::line::Line;
 use crate::link::rust;
-use crate::toolchain::{Llvm, Tool};
+use crate::toolchain::Tool;
+use crate::toolchain::session::Session;
 
 const FOLDER: &str = "pimcc-cache";
 /// Beyond this, the objects that have gone unused for longest are removed.
@@ -31,9 +32,9 @@ pub struct Entry(PathBuf);
 impl Cache {
     /// The cache for `line`, if it has one: where the linker's would be, or in cargo's folder.
     /// `passes` is all that the link's passes depend on.
-    pub fn open(line: &Line, llvm: &Llvm, passes: &[u8]) -> Option<Self> {
-        // It leads into /proc, which may not be mounted.
-        fs::metadata(STABLE_FOLDER).ok()?;
+    pub fn open(line: &Line, passes: &[u8], split: Split, session: &Session) -> Option<Self> {
+        // Indexes are the same from link to link only if lld can be given /dev/stdin.
+        session.streams_have_names.then_some(())?;
         let named = line.lto_option("thinlto-cache-dir");
         let parent = (named.or(line.lto_option("cache-dir")).map(Path::new))
             .or_else(|| rust::kind(line).and(rust::cargo_folder(line)))?;
@@ -41,8 +42,10 @@ impl Cache {
         fs::create_dir_all(&folder).ok()?;
         let mut common = Xxh3::new();
         common.update(passes);
+        common.update(&[split as u8]);
         common.update(&options::key(line)?);
-        let tools = [Tool::Clang, Tool::Llc, Tool::Lld].map(|tool| llvm.bin().join(tool.name()));
+        let tools =
+            [Tool::Clang, Tool::Llc, Tool::Lld].map(|tool| session.llvm.bin().join(tool.name()));
         for program in tools.into_iter().chain([env::current_exe().ok()?]) {
             let file = fs::metadata(&program).ok()?;
             common.update(format!("{program:?} {} {:?}", file.len(), file.modified()).as_bytes());

@@ -98,7 +98,7 @@ fn trace(line: &Line, linkers: &Linkers, folder: &Path, session: &Session) -> Re
             .with(["-t", STOP_AT_BITCODE]),
     };
     let command = command.with(["-o"]).with([folder.join("unwritten")]);
-    Ok((session.run_with(&command, |it| it.stdout_capture().stderr_null())?).stdout)
+    Ok(session.capture(&command, true, |it| it)?.stdout)
 }
 
 /// The members that `trace` names beyond doubt, in its order.

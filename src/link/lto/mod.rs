@@ -26,6 +26,7 @@ use super::line::Line;
 use super::linkers::Linkers;
 use super::native::NativeLink;
 use super::request::LinkRequest;
+use crate::codegen::Split;
 use crate::toolchain::report;
 use crate::toolchain::session::Session;
 
@@ -48,7 +49,7 @@ pub fn link(
         job_limit: options::job_limit(line),
         session,
     };
-    let cache = (passes.key()).and_then(|key| Cache::open(line, &session.llvm, &key));
+    let cache = (passes.key()).and_then(|key| Cache::open(line, &key, request.split, session));
     let (first, tasks) = match cache {
         Some(_) => optimiser.write_indexes()?,
         None => optimiser.optimise_all()?,
@@ -57,7 +58,14 @@ pub fn link(
     if !first.status.success() {
         return Ok(first.status);
     }
-    make_objects(&tasks, &optimiser, &passes, cache.as_ref(), &first.stderr)?;
+    make_objects(
+        &tasks,
+        &optimiser,
+        &passes,
+        request.split,
+        cache.as_ref(),
+        &first.stderr,
+    )?;
 
     let has_content = |object: &_| !fs::metadata(object).is_ok_and(|file| file.len() == 0);
     let last = inputs.with_objects(line, tasks.iter().map(Task::object).filter(has_content));
@@ -76,6 +84,7 @@ fn make_objects(
     tasks: &[Task<'_>],
     optimiser: &Optimiser<'_>,
     passes: &LinkPasses<'_>,
+    split: Split,
     cache: Option<&Cache>,
     reported: &[u8],
 ) -> Result<()> {
@@ -105,7 +114,7 @@ fn make_objects(
                 output.status
             );
         }
-        let maker = ObjectMaker::new(optimiser.line, level, passes, optimiser.session)?;
+        let maker = ObjectMaker::new(optimiser.line, level, split, passes, optimiser.session)?;
         let outcomes = maker.make(&open, optimiser.job_limit)?;
         open.clear();
         for (task, outcome) in outcomes {

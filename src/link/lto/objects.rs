@@ -11,7 +11,7 @@ use memchr::memmem;
 use super::optimiser::Task;
 use super::options;
 use super::passes::LinkPasses;
-use crate::codegen::{Backend, SharedStart};
+use crate::codegen::{Backend, SharedStart, Split};
 use crate::ir::{Module, UseListOrder};
 use crate::link::line::Line;
 use crate::link::rust;
@@ -49,6 +49,7 @@ impl<'a> ObjectMaker<'a> {
     pub fn new(
         line: &Line,
         level: Option<&str>,
+        split: Split,
         passes: &'a LinkPasses<'a>,
         session: &'a Session,
     ) -> Result<Self> {
@@ -56,8 +57,9 @@ impl<'a> ObjectMaker<'a> {
         let flags = options::for_llc(line, level);
         let is_rust = rust::kind(line).is_some();
         Ok(Self {
-            shared_start: SharedStart::like_llc(&session.llvm, &flags)?,
-            backend: Backend::llc(&session.llvm, flags)?,
+            shared_start: SharedStart::like_llc(&session.llvm, &flags)?
+                .filter(|_| split == Split::Auto),
+            backend: Backend::llc(&session.llvm, flags)?.splitting(split),
             passes,
             session,
             is_rust,

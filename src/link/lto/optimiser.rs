@@ -21,7 +21,7 @@ use crate::toolchain::session::Session;
 
 /// The folder of modules as lld sees it when it writes indexes, since it is its standard input.
 /// An index holds the paths of modules, and with this one it is the same in every link.
-pub const STABLE_FOLDER: &str = "/dev/stdin";
+const STABLE_FOLDER: &str = "/dev/stdin";
 /// What lld appends to a name when it saves a module after optimisation.
 const OPTIMISED: &str = ".4.opt.bc";
 /// The output of the first run, after which lld names the one module of full LTO.
@@ -146,12 +146,7 @@ impl<'a> Optimiser<'a> {
             .with(["--lto-emit-llvm", "-o"])
             .with([inputs.folder.join(output)]);
         let mut output = loop {
-            let output = session.run_with(&job, |command| {
-                command
-                    .stdin_path(&inputs.folder)
-                    .stdout_capture()
-                    .stderr_capture()
-            })?;
+            let output = session.capture(&job, true, |it| it.stdin_path(&inputs.folder))?;
             // Options that lld does not know are for the last link to judge.
             let is_unknown = |arg: &OsString| {
                 let complaint = [b"unknown argument '", arg.as_encoded_bytes(), b"'"].concat();

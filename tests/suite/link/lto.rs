@@ -247,10 +247,29 @@ fn a_shared_start_of_the_back_end_gives_llcs_code() {
         r#"for flags in -O0 '-O2 -g' '-O3 -march=haswell -fno-pie -no-pie'; do
           pimcc++ -w $flags -flto=thin -c "$PROGRAMS/balance/exceptions.cc" -xc large.c small.c
           pimcc++ $flags -flto=thin -flto-jobs=1 exceptions.o large.o small.o -rdynamic -o shared
-          pimcc++ $flags -flto=thin -Wl,-mllvm,-x86-asm-syntax=att exceptions.o large.o small.o -rdynamic
+          pimcc++ $flags -flto=thin --pim-split=never exceptions.o large.o small.o -rdynamic
           cmp shared a.out
         done"#,
     );
+}
+
+#[test]
+fn a_head_start_gives_the_same_bitcode() {
+    // An `-o` that is joined to its value takes the general way.
+    sandbox().sh("for kind in full thin; do
+           pimcc -O2 -g -flto=$kind --pim-granularity=loop -MD -c large.c -o quick.o
+           pimcc -O2 -g -flto=$kind --pim-granularity=loop -c large.c -oplain.o
+           cmp quick.o plain.o && grep -q '^quick.o: large.c' quick.d
+         done");
+}
+
+#[test]
+fn a_split_at_link_time_changes_nothing() {
+    let sandbox = sandbox();
+    for kind in KINDS {
+        let build = format!("pimcc -O2 -flto={kind} --pim-split=always main.c small.c large.c");
+        assert_eq!(marked(&sandbox, &build), "large main");
+    }
 }
 
 #[test]
