@@ -13,6 +13,7 @@ const C_PROGRAM: &str = "#include <stdio.h>\nint main(void) { return puts(\"\") 
 const CXX_PROGRAM: &str =
     "#include <new>\nint main() { try { throw std::bad_alloc(); } catch (...) {} }";
 const OPENMP_PROGRAM: &str = "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }";
+const FORTRAN_PROGRAM: &str = "print *, 1\nend\n";
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -44,6 +45,14 @@ impl Args {
         )?;
         let sanitized = try_out(&c, "-xc -fsanitize=undefined", C_PROGRAM, &runtimes);
         Report::line("sanitizers", sanitized, "optional")?;
+        let fortran = (llvm.version(Tool::Flang)).and_then(|_| {
+            let (compiler, package) = (
+                installation::program("pimflang")?,
+                format!("flang-{LLVM_MAJOR}"),
+            );
+            try_out(&compiler, "-xf95 -ffree-form", FORTRAN_PROGRAM, &package)
+        });
+        Report::line("Fortran", fortran, "optional")?;
         Ok(if report.is_healthy {
             ExitCode::SUCCESS
         } else {

@@ -3,11 +3,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
 
-use pimcc::toolchain::Llvm;
 use tempfile::TempDir;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// A script that hangs fails its own test, and lets the others go on.
+const TIME_LIMIT: &str = "10m";
+
+static LLVM_BIN: LazyLock<String> =
+    LazyLock::new(|| duct::cmd!("llvm-config-22", "--bindir").read().unwrap());
 
 pub struct Sandbox {
     root: TempDir,
@@ -41,11 +47,10 @@ impl Sandbox {
     /// and tests/programs in `$PROGRAMS`.
     pub fn output(&self, script: &str) -> Output {
         let built = Path::new(env!("CARGO_BIN_EXE_pimtool")).parent().unwrap();
-        let llvm = Llvm::find().unwrap();
         let inherited = std::env::var("PATH").unwrap();
-        let path = format!("{}:{}:{inherited}", built.display(), llvm.bin().display());
-        Command::new("bash")
-            .args(["-e", "-o", "pipefail", "-c", script])
+        let path = format!("{}:{}:{inherited}", built.display(), *LLVM_BIN);
+        Command::new("timeout")
+            .args([TIME_LIMIT, "bash", "-e", "-o", "pipefail", "-c", script])
             .current_dir(self.path(""))
             .env("PATH", path)
             .env("ROOT", ROOT)
