@@ -1,21 +1,26 @@
 //! A drop-in replacement for clang that marks basic blocks for simulators and runs LLVM passes
 //! written in Rust.
+//!
+//! The library is for writing passes: start with [`prelude`]. [`driver::Compiler`] makes a compiler
+//! of your own that holds them.
 
-pub mod binary;
+mod binary;
 mod choose;
-pub mod codegen;
+mod codegen;
 pub mod driver;
-pub mod estimate;
-pub mod format;
-pub mod graph;
+mod estimate;
+mod format;
+mod graph;
 pub mod ir;
 mod link;
-pub mod marking;
+mod marking;
 pub mod passes;
 pub mod prelude;
-pub mod solver;
-pub mod tool;
-pub mod toolchain;
-pub mod trace;
+mod solver;
+mod tool;
+mod toolchain;
+mod trace;
 
 pub use inkwell;
+#[doc(hidden)]
+pub use tool::main as pimtool;

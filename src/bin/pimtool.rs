@@ -1,5 +1,5 @@
 //! Inspects marked programs, their profiles and their IR.
 
 fn main() -> std::process::ExitCode {
-    pimcc::tool::main()
+    pimcc::pimtool()
 }

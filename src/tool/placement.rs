@@ -38,7 +38,7 @@ pub struct Located<'a> {
 
 /// What offloading does for one region of the binary.
 #[derive(Clone, Copy, Default)]
-pub struct Effect {
+pub struct OffloadEffect {
     ran: bool,
     pub is_on_pim: bool,
     pub gain_ns: f64,
@@ -91,9 +91,9 @@ impl<'a> Located<'a> {
     }
 
     /// By function, then by region.
-    pub fn effects(&self, sides: &[Side], costs: &Costs) -> Vec<Vec<Effect>> {
+    pub fn effects(&self, sides: &[Side], costs: &Costs) -> Vec<Vec<OffloadEffect>> {
         let mut effects: Vec<_> = (self.binary.functions().iter())
-            .map(|function| vec![Effect::default(); function.regions().len()])
+            .map(|function| vec![OffloadEffect::default(); function.regions().len()])
             .collect();
         let mut switch_ns = vec![0.0; sides.len()];
         for crossing in self.model.crossings(sides, costs) {
@@ -106,7 +106,7 @@ impl<'a> Located<'a> {
         }
         for (index, position) in self.positions.iter().enumerate() {
             if let Some(position) = position {
-                effects[position.function][position.region] = Effect {
+                effects[position.function][position.region] = OffloadEffect {
                     ran: true,
                     is_on_pim: sides[index] == Side::Pim,
                     gain_ns: self.model.regions[index].gain_ns(),
@@ -120,7 +120,7 @@ impl<'a> Located<'a> {
     fn offloaded(
         &self,
         kind: ScopeKind,
-        effects: &[Vec<Effect>],
+        effects: &[Vec<OffloadEffect>],
         format: Format,
         limit: usize,
     ) -> RegionTable<'a> {

@@ -22,14 +22,15 @@ use std::sync::Mutex;
 use anyhow::{Context, Result};
 
 use super::output_file::{OutputFile, format_for};
+use super::profile::SpanOption;
 use super::progress;
 use super::solve_options::ModelOptions;
 use crate::binary::profile::Profile;
 use crate::binary::{Binary, Contents, Listing, SourceFinder, SourceOptions, Syntax, parallel};
-use comparison::Comparison;
-use detail::Describer;
-use index::Findings;
-use memory::Traffic;
+use comparison::SideBySide;
+use detail::DetailMaker;
+use index::ReportData;
+use memory::EstimatedRun;
 use runs::RunOptions;
 
 /// How many functions are described before they are written, which bounds the memory in use.
@@ -42,6 +43,8 @@ pub struct Args {
     binary: PathBuf,
     #[command(flatten)]
     runs: RunOptions,
+    #[command(flatten)]
+    span: SpanOption,
     /// Show where this decision file puts each region [default: the optimum, given both runs]
     #[arg(short, long, value_name = "FILE")]
     decisions: Option<PathBuf>,
@@ -75,17 +78,17 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn read<'a>(&self, binary: &'a Binary<'a>) -> Result<Findings<'a>> {
+    fn read<'a>(&self, binary: &'a Binary<'a>) -> Result<ReportData<'a>> {
         let runs = self.runs.sort()?;
         let files = Vec::from_iter(runs.counts.iter().chain(&runs.timed).cloned());
-        let profile = Profile::load(binary, &files)?;
+        let profile = Profile::load_span(binary, &files, self.span.span())?;
         let decisions = self.decisions.as_deref();
-        let comparison = Comparison::read(binary, &runs, decisions, &self.model)?;
+        let comparison = SideBySide::read(binary, &runs, decisions, &self.model)?;
         let estimates = runs.timed.iter().chain(&runs.pim);
-        let traffic = estimates.map(|file| Traffic::beside(binary, file));
+        let traffic = estimates.map(|file| EstimatedRun::beside(binary, file));
         let named = [("program", self.binary.as_path())].into_iter();
         let named = (named.chain(runs.roles())).chain(decisions.map(|it| ("decisions", it)));
-        Ok(Findings {
+        Ok(ReportData {
             binary,
             inputs: (named.map(|(role, path)| (role, path.display().to_string()))).collect(),
             warnings: [&profile.warnings[..], &comparison.warnings].concat(),
@@ -95,14 +98,14 @@ impl Args {
         })
     }
 
-    fn write(&self, out: &mut impl Write, findings: &Findings) -> std::io::Result<()> {
-        let Findings {
+    fn write(&self, out: &mut impl Write, findings: &ReportData) -> std::io::Result<()> {
+        let ReportData {
             binary,
             profile,
             comparison,
             ..
         } = findings;
-        let describer = Describer {
+        let describer = DetailMaker {
             binary,
             profile,
             sides: &comparison.sides,

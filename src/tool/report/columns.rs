@@ -3,12 +3,12 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::comparison::{Comparison, Placed};
-use super::memory::Traffic;
+use super::comparison::{Placed, SideBySide};
+use super::memory::EstimatedRun;
 use crate::binary::Position;
 use crate::binary::profile::Profile;
 use crate::format::estimate::RegionEstimate;
-use crate::tool::placement::Effect;
+use crate::tool::placement::OffloadEffect;
 
 /// The regions of one row: a function's index, and rising indices of its regions.
 pub type Members<'a> = (usize, &'a [usize]);
@@ -37,8 +37,8 @@ fn positions((function, regions): Members<'_>) -> impl Iterator<Item = Position>
 /// The columns that `comparison` and `traffic` have values for.
 pub fn all<'a>(
     cpu: &'a Profile,
-    comparison: &'a Comparison,
-    traffic: Option<&'a Traffic>,
+    comparison: &'a SideBySide,
+    traffic: Option<&'a EstimatedRun>,
 ) -> Vec<Column<'a>> {
     let times = (comparison.pim.iter()).flat_map(|pim| of_times(cpu, pim));
     times
@@ -62,7 +62,7 @@ fn of_times<'a>(cpu: &'a Profile, pim: &'a Profile) -> [Column<'a>; 2] {
 }
 
 fn of_placement(placed: &Placed) -> [Column<'_>; 3] {
-    let offloaded = |row: Members, part: fn(&Effect) -> f64| {
+    let offloaded = |row: Members, part: fn(&OffloadEffect) -> f64| {
         let effects = positions(row).map(|at| &placed.effects[at.function][at.region]);
         let parts = effects.filter(|it| it.is_on_pim).map(part);
         parts.reduce(|a, b| a + b).map(|ns| ns.round() as i64)
@@ -97,7 +97,7 @@ fn of_placement(placed: &Placed) -> [Column<'_>; 3] {
     ]
 }
 
-fn of_traffic<'a>(traffic: &'a Traffic) -> [Column<'a>; 7] {
+fn of_traffic<'a>(traffic: &'a EstimatedRun) -> [Column<'a>; 7] {
     let each = |row: Members| -> Vec<&'a RegionEstimate> {
         positions(row)
             .filter_map(|at| traffic.regions.get(&at))

@@ -10,12 +10,12 @@ use crate::binary::profile::{Locator, Profile};
 use crate::binary::{Binary, Position};
 use crate::format::decisions::{Decisions, Side};
 use crate::solver::{Costs, Model};
-use crate::tool::placement::{Effect, Located};
+use crate::tool::placement::{Located, OffloadEffect};
 use crate::tool::solve_options::ModelOptions;
 
 /// What the report knows beyond the run that shades it. Its lists go by function, then by region.
 #[derive(Default)]
-pub struct Comparison {
+pub struct SideBySide {
     /// Where a decision file, or else the solver, puts each region.
     pub sides: HashMap<Position, Side>,
     pub pim: Option<Profile>,
@@ -25,14 +25,14 @@ pub struct Comparison {
 
 /// What the cost model says of a placement.
 pub struct Placed {
-    pub effects: Vec<Vec<Effect>>,
+    pub effects: Vec<Vec<OffloadEffect>>,
     /// The switches to and from each region, by the region at their other end.
     pub switches: HashMap<Position, Vec<(Option<Position>, u64)>>,
     /// The run's time with everything on the CPU, with everything on PIM, and as placed.
     pub times_ns: [f64; 3],
 }
 
-impl Comparison {
+impl SideBySide {
     pub fn read(
         binary: &Binary,
         runs: &Runs,

@@ -15,7 +15,7 @@ use crate::format::decisions::Side;
 use crate::tool::escape::printable;
 
 #[derive(Default, Serialize)]
-pub struct Detail<'a> {
+pub struct FunctionDetail<'a> {
     blocks: Vec<BlockFields<'a>>,
     files: Vec<Excerpt<'a>>,
     /// For each instruction: its address, how many frames it has, and each frame's file and line.
@@ -39,7 +39,7 @@ type BlockFields<'a> = (
 );
 
 /// Describes functions, on any thread.
-pub struct Describer<'a> {
+pub struct DetailMaker<'a> {
     pub binary: &'a Binary<'a>,
     pub profile: &'a Profile,
     pub sides: &'a HashMap<Position, Side>,
@@ -68,11 +68,11 @@ impl<'a> HeatByFile<'a> {
     }
 }
 
-impl<'a> Describer<'a> {
+impl<'a> DetailMaker<'a> {
     /// Describes the function with this index, whose code is `code`.
-    pub fn describe(&self, index: usize, code: &Code, listing: &mut Listing) -> Detail<'a> {
+    pub fn describe(&self, index: usize, code: &Code, listing: &mut Listing) -> FunctionDetail<'a> {
         let function = &self.binary.functions()[index];
-        let (mut detail, mut files) = (Detail::default(), HeatByFile::default());
+        let (mut detail, mut files) = (FunctionDetail::default(), HeatByFile::default());
         // The function's own file comes first.
         let lines = function.source().map(|source| (source, 0.0)).into_iter();
         for (source, heat) in lines.chain(self.library_heat[index].iter().copied()) {

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::columns::{self, Column};
-use super::comparison::{Comparison, Placed};
-use super::memory::{Roof, Traffic};
+use super::comparison::{Placed, SideBySide};
+use super::memory::{EstimatedRun, Roof};
 use super::rows::Tables;
 use crate::binary::Binary;
 use crate::binary::prediction::predict;
@@ -17,15 +17,15 @@ use crate::tool::region_table::Subject;
 const NOTABLE_SHARE: f64 = 0.05;
 
 /// All that was read for a report.
-pub struct Findings<'a> {
+pub struct ReportData<'a> {
     pub binary: &'a Binary<'a>,
     /// Each file, with what it is taken for.
     pub inputs: Vec<(&'static str, String)>,
     pub warnings: Vec<String>,
     pub profile: Profile,
-    pub comparison: Comparison,
+    pub comparison: SideBySide,
     /// For the run that shades the page and then the PIM run, if they are estimates.
-    pub traffic: Vec<Option<Traffic>>,
+    pub traffic: Vec<Option<EstimatedRun>>,
 }
 
 #[derive(Serialize)]
@@ -47,7 +47,7 @@ pub struct Index<'a> {
     tables: Tables<'a>,
 }
 
-impl Findings<'_> {
+impl ReportData<'_> {
     /// `sizes` has the instructions of each region of each function.
     pub fn index(&self, sizes: &[Vec<usize>]) -> Index<'_> {
         let Self {
@@ -94,7 +94,7 @@ impl Findings<'_> {
         self.profile.has_counts || self.profile.has_times
     }
 
-    fn own_traffic(&self) -> Option<&Traffic> {
+    fn own_traffic(&self) -> Option<&EstimatedRun> {
         self.traffic.first()?.as_ref()
     }
 

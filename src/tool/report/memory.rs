@@ -15,7 +15,7 @@ use crate::format::sniper_stats::Stats;
 const LEAST_PLOTTED_SHARE: f64 = 0.005;
 
 /// One machine's estimate, laid over a binary.
-pub struct Traffic {
+pub struct EstimatedRun {
     pub machine: Peaks,
     pub regions: HashMap<Position, RegionEstimate>,
     pub unmarked_share: f64,
@@ -31,7 +31,7 @@ pub struct Roof<'a> {
     points: Vec<(usize, u32, f64, f64, f64)>,
 }
 
-impl Traffic {
+impl EstimatedRun {
     /// Reads the estimate that the statistics in `file` are part of, if they are.
     pub fn beside(binary: &Binary, file: &Path) -> Result<Option<Self>> {
         let Some(estimate) = Estimate::beside(file)? else {

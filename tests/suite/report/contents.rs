@@ -188,3 +188,31 @@ fn one_scale_shades_everything_and_warnings_take_no_room() {
     page.click("#warnings summary", "");
     assert!(page.shows("#warnings li") && page.eval("one('#source').clientHeight") == height);
 }
+
+#[test]
+fn an_estimate_adds_memory_columns_and_a_roofline() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.c",
+        "double a[1 << 19];\nint main(int n, char **v) {\nfor (int i = 0; i < 1 << 19; i++) a[i] = a[i] * n + i;\n}",
+    );
+    sandbox.sh("pimcc -O2 -g --pim-marker=memory --pim-granularity=loop a.c -o a");
+    let estimated = sandbox.sh("pimtool estimate --format json ./a");
+    let estimated: Vec<serde_json::Value> = serde_json::from_str(&estimated).unwrap();
+    sandbox.sh("pimtool report a estimate");
+    let mut page = Browser::open(&sandbox);
+    assert!(page.text("#summary").contains("estimated speed-up"));
+    assert!(
+        page.text("#warnings")
+            .contains("an estimate, not a simulation")
+    );
+    page.click("#tabs button", "Loops");
+    let on_cpu = |it: &&serde_json::Value| it["machine"] == "cpu" && it["line"] == 3;
+    let expected = estimated.iter().find(on_cpu).unwrap();
+    for (title, field) in [("Loads", "loads"), ("DRAM", "dram_accesses")] {
+        assert_eq!(Some(column(&mut page, title)[0]), expected[field].as_f64());
+    }
+    page.click("#pictures button", "Roofline");
+    assert_eq!(page.texts(".roof").len(), 2);
+    assert!(page.texts(".point").len() >= 2 && page.shows("#roofline svg"));
+}
