@@ -1,5 +1,6 @@
 //! The passes that come with pimcc. They use only the public API.
 
+mod indentation;
 mod list_calls;
 mod list_functions;
 mod opcode_counts;
@@ -29,9 +30,4 @@ pub(super) fn all() -> Vec<Pass> {
 
 fn verify<'m>(module: &'m Module, _: &Context<'m>) -> Result<Changed> {
     module.verify().map(|()| Changed::No)
-}
-
-/// Two spaces for each level, up to a limit that keeps the output of a deep tree linear in size.
-fn indent(depth: usize) -> String {
-    "  ".repeat(depth.min(40))
 }

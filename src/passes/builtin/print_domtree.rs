@@ -1,6 +1,6 @@
 //! `print-domtree` and `print-postdomtree`: opt's layout, without its search numbers.
 
-use super::indent;
+use super::indentation::indent;
 use crate::graph::DominatorTree;
 use crate::prelude::*;
 

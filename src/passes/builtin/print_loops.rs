@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::indent;
+use super::indentation::indent;
 use crate::prelude::*;
 
 pub(super) fn run<'m>(function: Function<'m>, cx: &Context<'m>) -> Result<Changed> {

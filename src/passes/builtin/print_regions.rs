@@ -1,6 +1,6 @@
 //! `print-regions`: each region as `entry => exit`, under the one around it.
 
-use super::indent;
+use super::indentation::indent;
 use crate::prelude::*;
 
 pub(super) fn run<'m>(function: Function<'m>, cx: &Context<'m>) -> Result<Changed> {
