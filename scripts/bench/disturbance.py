@@ -8,6 +8,9 @@ from pathlib import Path
 from .measure import Command, cost, heading, instructions, interleaved, row, run
 from .setup import CLANG, PIMCC, PIMTOOL, REAL, ROOT, STENCIL, build, compilers
 
+# The instructions of one start or end of a chosen region.
+MARKER_LENGTH = 10
+
 
 def code_bytes(program: Path) -> int:
     sections = (line.split() for line in run(["size", "-A", program]).splitlines())
@@ -83,7 +86,8 @@ def chosen(_rounds: int) -> None:
     }
     # Threads that spin while they wait would add instructions at random.
     os.environ.update(OMP_NUM_THREADS="2", OMP_WAIT_POLICY="passive")
-    heading("chosen regions", "regions that ran", "clang's instructions", "predicted", "added", "overhead")
+    columns = "regions that ran", "clang's instructions", "predicted", "in markers", "added in all"
+    heading("chosen regions", *columns, "overhead")
     for name, (make, arguments) in workloads.items():
         counting_build, regions = make("counting", [PIMCC, "--pim-marker=count"]), Path(name).resolve()
         run([counting_build, *arguments])
@@ -91,6 +95,7 @@ def chosen(_rounds: int) -> None:
         count, predicted = (int(summary.split(word)[1].split()[0]) for word in ("Regions:", "overhead:"))
         programs = make("normal", [CLANG]), make("marked", [PIMCC, f"--pim-regions={regions}"])
         normal, marked = (instructions([program, *arguments]) for program in programs)
-        numbers = (f"{number:,}" for number in (count, normal, predicted, marked - normal))
+        events = int(run([PIMTOOL, "trace", programs[1], *arguments]).split("events=")[1].split()[0])
+        numbers = (f"{it:,}" for it in (count, normal, predicted, MARKER_LENGTH * events, marked - normal))
         row(name, *numbers, f"{marked / normal - 1:+.2%}")
     del os.environ["OMP_NUM_THREADS"], os.environ["OMP_WAIT_POLICY"]

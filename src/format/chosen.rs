@@ -208,7 +208,7 @@ thread    0x8000000000000abc         0  # 9 f<1, 2>
             (choice.whole, &choice.loops),
             (Some(RegionKind::Thread), &[12].into())
         );
-        assert_eq!(choice.marked_id().to_string(), "");
+        assert_eq!(choice.marked_id().to_string(), "800000a71aba205d");
     }
 
     #[test]

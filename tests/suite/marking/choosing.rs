@@ -255,3 +255,31 @@ fn any_choice_of_functions_and_loops_stays_balanced() {
         ));
     }
 }
+
+#[test]
+fn cargo_builds_with_chosen_regions() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write(
+            "Cargo.toml",
+            "[package]\nname = \"sums\"\nedition = \"2021\"\n[workspace]\n",
+        )
+        .write(
+            "src/main.rs",
+            "use std::hint::black_box;
+             #[inline(never)] fn sum(n: u64) -> u64 { (0..n).map(black_box).sum() }
+             fn main() { for _ in 0..7 { black_box(sum(black_box(5000))); } }",
+        );
+    sandbox.sh(
+        "export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=pimcc CARGO_TARGET_DIR=out
+         build() { RUSTFLAGS=\"-Clinker-plugin-lto -Clink-arg=$1\" cargo build -q --release --offline; }
+         build --pim-marker=count; out/release/sums; pimtool choose out/release/sums pimcc.counts -o regions
+         build --pim-regions=$PWD/regions",
+    );
+    let sum = sandbox.ids("out/release/sums")["sums::sum"];
+    let events = sandbox.events("out/release/sums");
+    let starts = events
+        .iter()
+        .filter(|it| it.command == 1024 && it.rbx == sum);
+    assert!(starts.count() == 2 * 7 && events.len() < 60, "{events:?}");
+}
