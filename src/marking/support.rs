@@ -1,9 +1,10 @@
 //! The file-scope assembly that a marked module needs: support code, state, and the block map.
 
+mod quoting;
 pub mod resolvers;
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
+use std::io::Write;
 
 use anyhow::{Result, ensure};
 
@@ -29,7 +30,7 @@ pub enum Piece {
 
 #[derive(Default)]
 pub struct Runtime {
-    text: String,
+    text: Vec<u8>,
     defined: BTreeSet<String>,
     is_shared: bool,
     stays_ir: bool,
@@ -39,7 +40,7 @@ macro_rules! compiled {
     ($name:literal) => {
         (
             $name,
-            include_str!(concat!(env!("OUT_DIR"), "/", $name, ".s")),
+            include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".s")).as_slice(),
         )
     };
 }
@@ -67,18 +68,32 @@ impl Runtime {
             Piece::Resolvers => compiled!("resolvers"),
             Piece::Memory => compiled!("memory"),
         };
-        if self.stays_ir {
+        if !self.defined.contains(name) {
             // A linker does not see the groups in a bitcode file's assembly, only duplicates.
-            return self.define(name, &text.replace(".globl ", ".weak "));
+            let weakened =
+                |line: &[u8]| match line.strip_prefix(b".globl ").filter(|_| self.stays_ir) {
+                    Some(symbol) => [b".weak ", symbol].concat(),
+                    None => line.to_vec(),
+                };
+            let lines: Vec<_> = text
+                .split_inclusive(|&byte| byte == b'\n')
+                .map(weakened)
+                .collect();
+            self.define_bytes(name, &lines.concat());
         }
-        self.define(name, text);
     }
 
     /// Adds `text` unless something of this name is there, also after marked modules are merged.
     pub fn define(&mut self, name: &str, text: &str) {
+        self.define_bytes(name, text.as_bytes());
+    }
+
+    fn define_bytes(&mut self, name: &str, text: &[u8]) {
         if self.defined.insert(name.to_owned()) {
             let flag = format!(".Lpimcc_has.{name}");
-            _ = writeln!(self.text, ".ifndef {flag}\n.set {flag},1\n{text}\n.endif");
+            _ = writeln!(self.text, ".ifndef {flag}\n.set {flag},1");
+            self.text.extend(text);
+            self.text.extend(b"\n.endif\n");
         }
     }
 
@@ -136,28 +151,24 @@ impl Runtime {
             _ = writeln!(self.text, ".p2align 3\n{label}:");
         }
         for line in bytes.chunks(1 << 12) {
-            self.text.push_str(".ascii \"");
-            for &byte in line {
-                if byte.is_ascii_alphanumeric() || byte == b'_' {
-                    self.text.push(char::from(byte));
-                } else {
-                    let digits = [byte >> 6, byte >> 3 & 7, byte & 7];
-                    self.text.push('\\');
-                    self.text
-                        .extend(digits.map(|digit| char::from(b'0' + digit)));
-                }
-            }
-            self.text.push_str("\"\n");
+            quoting::push_ascii(&mut self.text, line);
         }
     }
 
     /// The assembly, which leaves the section as it found it.
-    pub fn into_text(self) -> String {
+    pub fn into_text(self) -> Vec<u8> {
         if self.text.is_empty() {
             return self.text;
         }
         let [begin, end] = OWN_ASM;
-        format!("{begin}{OPENING}{}{CLOSING}{end}", self.text)
+        [
+            begin.as_bytes(),
+            OPENING.as_bytes(),
+            &self.text,
+            CLOSING.as_bytes(),
+            end.as_bytes(),
+        ]
+        .concat()
     }
 }
 

@@ -9,10 +9,10 @@ use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::unwinding::call_frame::{self, Bytes, Instructions, RESTORE};
-use crate::unwinding::images::{Described, Image, PC_RELATIVE, Record};
+use crate::unwinding::call_frame::{self, ByteReader, Instructions, RESTORE};
+use crate::unwinding::images::{Described, LoadedFile, PC_RELATIVE, Record};
 use crate::unwinding::layout::{self, REGISTER, Stored};
-use crate::unwinding::table::Table;
+use crate::unwinding::table::AddressTable;
 
 /// The remembered lookup saves about as much as this many notes cost.
 const NOTES_TO_KEEP: usize = 6;
@@ -22,7 +22,7 @@ type Bases = [usize; 3];
 type Find = extern "C" fn(usize, &mut Bases) -> usize;
 
 /// The entry and the function's address, or `None` for a frame that takes the usual way.
-static ANSWERS: Table<Option<(Record, usize)>> = Table::new();
+static ANSWERS: AddressTable<Option<(Record, usize)>> = AddressTable::new();
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
@@ -47,7 +47,7 @@ extern "C" fn find_entry(pc: usize, bases: &mut Bases, real: Option<Find>) -> us
 fn look_up(pc: usize, bases: &mut Bases, real: Option<Find>, is_new: bool) -> usize {
     // An unwinder that only `dlopen` has loaded is out of the stand-in's reach.
     let search = |bases: &mut Bases| {
-        let record = Image::around(pc)?.search(pc)?;
+        let record = LoadedFile::around(pc)?.search(pc)?;
         *bases = [0, 0, record.describe(pc)?.start];
         Some(record.0)
     };
@@ -56,7 +56,7 @@ fn look_up(pc: usize, bases: &mut Bases, real: Option<Find>, is_new: bool) -> us
         None => search(bases).unwrap_or(0),
     };
     if is_new {
-        let is_own = found != 0 && Image::own().is_some_and(|own| own.extent.contains(&pc));
+        let is_own = found != 0 && LoadedFile::own().is_some_and(|own| own.extent.contains(&pc));
         ANSWERS.insert(pc, is_own.then(|| answer(Record(found), pc)).flatten());
     }
     found
@@ -90,7 +90,7 @@ fn shortened(record: Record, described: &Described, pc: usize, kept: [usize; 2])
         .copy_from_slice(unsafe { &*ptr::slice_from_raw_parts(record.0 as *const u8, head) });
     let (mut instructions, mut length, mut note) = (Instructions::new(entry.instructions), head, 0);
     loop {
-        let Bytes(before) = instructions.rest;
+        let ByteReader(before) = instructions.rest;
         let Some(instruction) = instructions
             .next()
             .filter(|it| it.distance as usize <= pc - described.start)
@@ -125,7 +125,7 @@ fn shortened(record: Record, described: &Described, pc: usize, kept: [usize; 2])
         .map(|encoding| (head - entry.augmentation.len(), encoding));
     for (at, encoding) in table.into_iter().chain([(8, common.pointer_encoding)]) {
         // A stored zero is a null pointer wherever it is.
-        if encoding & PC_RELATIVE != 0 && Bytes(copy.get(at..)?).pointer(encoding)? != 0 {
+        if encoding & PC_RELATIVE != 0 && ByteReader(copy.get(at..)?).pointer(encoding)? != 0 {
             add_to_field(copy, at, encoding, moved.wrapping_neg())?;
         }
     }
@@ -141,12 +141,12 @@ fn entry_size(record: Record, described: &Described) -> u64 {
 /// Fails if the sum does not fit.
 fn add_to_field(entry: &mut [u8], at: usize, encoding: u8, amount: u64) -> Option<()> {
     let field = entry.get_mut(at..at + call_frame::pointer_size(encoding) as usize)?;
-    let sum = Bytes(field).pointer(encoding)?.wrapping_add(amount);
+    let sum = ByteReader(field).pointer(encoding)?.wrapping_add(amount);
     field
         .iter_mut()
         .zip(sum.to_le_bytes())
         .for_each(|(slot, byte)| *slot = byte);
-    (Bytes(field).pointer(encoding)? == sum).then_some(())
+    (ByteReader(field).pointer(encoding)? == sum).then_some(())
 }
 
 /// An entry refers to others by 32-bit distances. When this room is used up, no more are copied.

@@ -7,7 +7,7 @@
 use core::arch::asm;
 
 use super::layout::{Fields, IS_MAIN, IS_ROI, OFFLOADED, ON_PIM, Protocol, WHOLE_FUNCTION};
-use super::sites::Site;
+use super::sites::FrameSite;
 
 type Event = extern "C" fn(u64, u64, u64);
 
@@ -31,7 +31,7 @@ pub enum Change {
     Reenter,
 }
 
-impl Site {
+impl FrameSite {
     #[inline(always)]
     pub fn change(&self, change: Change) {
         let applies = |fields: &&Fields| match change {

@@ -4,8 +4,8 @@ use core::ffi::c_int;
 use core::ops::Range;
 use core::slice;
 
-use super::call_frame::{Common, Entry};
-use crate::system::{self, Segment};
+use super::call_frame::{Common, FrameEntry};
+use crate::system::{self, ProgramHeader};
 
 const PT_LOAD: u32 = 1;
 const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
@@ -15,14 +15,14 @@ pub const PC_RELATIVE: u8 = 0x10;
 
 /// A loaded program or library.
 #[derive(Clone, Default)]
-pub struct Image {
+pub struct LoadedFile {
     pub extent: Range<usize>,
     /// The address of its `.eh_frame_hdr`, or 0.
     pub index: usize,
 }
 
-impl Image {
-    fn of(segments: &[Segment], bias: usize) -> Self {
+impl LoadedFile {
+    fn of(segments: &[ProgramHeader], bias: usize) -> Self {
         let (mut start, mut end, mut index) = (usize::MAX, 0, 0);
         for segment in segments {
             let address = bias.wrapping_add(segment.address);
@@ -89,17 +89,17 @@ impl Image {
 struct Loaded {
     bias: usize,
     _name: usize,
-    segments: *const Segment,
+    segments: *const ProgramHeader,
     count: u16,
 }
 
-type Search = (usize, Option<Image>);
+type Search = (usize, Option<LoadedFile>);
 type Visitor = extern "C" fn(&Loaded, usize, &mut Search) -> c_int;
 
 extern "C" fn visit(loaded: &Loaded, _: usize, (pc, found): &mut Search) -> c_int {
     // SAFETY: the loader describes a file that it holds loaded during this call.
     let segments = unsafe { slice::from_raw_parts(loaded.segments, usize::from(loaded.count)) };
-    *found = Some(Image::of(segments, loaded.bias)).filter(|image| image.extent.contains(pc));
+    *found = Some(LoadedFile::of(segments, loaded.bias)).filter(|image| image.extent.contains(pc));
     c_int::from(found.is_some())
 }
 
@@ -111,7 +111,7 @@ pub struct Record(pub usize);
 pub struct Described {
     /// The address of its code.
     pub start: usize,
-    pub entry: Entry<'static>,
+    pub entry: FrameEntry<'static>,
     pub common: Common<'static>,
 }
 
@@ -144,7 +144,7 @@ impl Record {
     /// Reads the entry, if it covers `pc`.
     pub fn describe(self, pc: usize) -> Option<Described> {
         let common = Common::parse(self.common()?.body())?;
-        let entry = Entry::parse(self.body(), &common)?;
+        let entry = FrameEntry::parse(self.body(), &common)?;
         let base = if common.pointer_encoding & PC_RELATIVE == 0 {
             0
         } else {

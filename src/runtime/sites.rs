@@ -4,21 +4,22 @@
 use core::ptr::NonNull;
 use core::slice;
 
-use super::images::{Described, Image, Record};
+use super::images::{Described, LoadedFile, Record};
 use super::layout::{self, Fields, OpenList, Protocol, Stored};
-use super::steps::{Base, Step};
-use super::table::{Table, allocate};
+use super::steps::{Base, CallerRules};
+use super::table::{AddressTable, allocate};
 
-static SITES: Table<Site> = Table::new();
+static SITES: AddressTable<FrameSite> = AddressTable::new();
 
 /// What holds for a frame that stands at one address.
-pub struct Site {
+pub struct FrameSite {
     /// How to tell that the code is still loaded, unless it is in this file.
     origin: Option<Origin>,
-    pub step: Step,
+    pub step: CallerRules,
     /// The version of its notes, or 0 if the code is not marked.
     pub version: u8,
     pub is_settled: bool,
+    pub is_forking: bool,
     /// Whether it is in this file, and needs only the usual rules and Sniper's usual markers.
     pub is_ordinary: bool,
     pub protocol: Protocol,
@@ -41,20 +42,20 @@ struct Origin {
 #[derive(Clone, Default)]
 pub struct Sites {
     /// The other file that was asked about last.
-    image: Image,
+    image: LoadedFile,
 }
 
 impl Sites {
     /// The site at `pc`, if it is known and ordinary.
     #[inline(always)]
-    pub fn ordinary(pc: usize) -> Option<&'static Site> {
+    pub fn ordinary(pc: usize) -> Option<&'static FrameSite> {
         SITES.find(pc, |site| site.is_ordinary)
     }
 
     /// The site at `pc`, unless no unwind table covers that address.
     #[inline(always)]
-    pub fn at(&mut self, pc: usize) -> Option<&'static Site> {
-        let holds = |site: &Site| {
+    pub fn at(&mut self, pc: usize) -> Option<&'static FrameSite> {
+        let holds = |site: &FrameSite| {
             site.origin
                 .as_ref()
                 .is_none_or(|origin| self.is_current(pc, origin))
@@ -64,12 +65,12 @@ impl Sites {
 
     /// The other file that holds `pc`. The piece that every object carries does not ask the loader,
     /// so that programs import nothing more; its frames are in its own file.
-    pub fn image(&mut self, pc: usize) -> Option<&Image> {
+    pub fn image(&mut self, pc: usize) -> Option<&LoadedFile> {
         if cfg!(piece = "frames") {
             return None;
         }
         if !self.image.extent.contains(&pc) {
-            self.image = Image::around(pc)?;
+            self.image = LoadedFile::around(pc)?;
         }
         Some(&self.image)
     }
@@ -88,8 +89,8 @@ impl Sites {
 
     #[cold]
     #[inline(never)]
-    fn add(&mut self, pc: usize) -> Option<&'static Site> {
-        let own = Image::own().filter(|image| image.extent.contains(&pc));
+    fn add(&mut self, pc: usize) -> Option<&'static FrameSite> {
+        let own = LoadedFile::own().filter(|image| image.extent.contains(&pc));
         let image = own.as_ref().or_else(|| self.image(pc));
         let (record, index) = match image.and_then(|image| Some((image.search(pc)?, image.index))) {
             Some(found) => found,
@@ -119,16 +120,17 @@ impl Sites {
 }
 
 /// Gives the site, and the place of the last bytes of the function's id.
-fn read(pc: usize, described: &Described) -> Option<(Site, Option<NonNull<u64>>)> {
-    let mut site = Site {
+fn read(pc: usize, described: &Described) -> Option<(FrameSite, Option<NonNull<u64>>)> {
+    let mut site = FrameSite {
         origin: None,
         step: if cfg!(piece = "frames") {
-            Step::new(Base::Unknown, 0)
+            CallerRules::new(Base::Unknown, 0)
         } else {
-            Step::at(pc, described)
+            CallerRules::at(pc, described)
         },
         version: 0,
         is_settled: false,
+        is_forking: false,
         is_ordinary: false,
         protocol: Protocol::Silent,
         function: 0,
@@ -153,6 +155,7 @@ fn read(pc: usize, described: &Described) -> Option<(Site, Option<NonNull<u64>>)
             }
             Stored::Open(list) if site.version != 0 => open = list,
             Stored::Settled => site.is_settled = true,
+            Stored::Forking => site.is_forking = true,
             _ => {}
         }
     }

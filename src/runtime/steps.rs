@@ -1,6 +1,6 @@
 //! How to get from a frame to its caller's, as the unwind table describes it.
 
-use super::call_frame::{Bytes, Instruction, Instructions, OFFSET, RESTORE};
+use super::call_frame::{ByteReader, Instruction, Instructions, OFFSET, RESTORE};
 use super::images::Described;
 
 const RBP: u64 = 6;
@@ -26,7 +26,7 @@ pub enum Base {
 
 /// The rules that hold at one address.
 #[derive(Clone, Copy)]
-pub struct Step {
+pub struct CallerRules {
     pub base: Base,
     pub offset: isize,
     /// Where the caller's rbp is, from its stack pointer; 0 if it is still in the register.
@@ -36,7 +36,7 @@ pub struct Step {
     pub expression: &'static [u8],
 }
 
-impl Step {
+impl CallerRules {
     pub const fn new(base: Base, offset: isize) -> Self {
         Self {
             base,
@@ -124,7 +124,7 @@ impl Step {
         [pc, sp, bp]: [usize; 3],
         read: &mut dyn FnMut(usize) -> Option<usize>,
     ) -> Option<usize> {
-        let (mut bytes, mut stack) = (Bytes(self.expression), [0; 3]);
+        let (mut bytes, mut stack) = (ByteReader(self.expression), [0; 3]);
         while let Some(operation) = bytes.byte() {
             let [top, second, third] = stack;
             let mut plus_offset =

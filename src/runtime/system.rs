@@ -130,7 +130,7 @@ pub fn own_header() -> usize {
 
 /// An entry among an ELF file's program headers.
 #[repr(C)]
-pub struct Segment {
+pub struct ProgramHeader {
     pub kind: u32,
     _flags: u32,
     pub offset: usize,
@@ -141,13 +141,16 @@ pub struct Segment {
 }
 
 /// The segments of the file that holds this code.
-pub fn own_segments() -> Option<&'static [Segment]> {
+pub fn own_segments() -> Option<&'static [ProgramHeader]> {
     let header = Some(own_header()).filter(|&header| header != 0)?;
     // SAFETY: a loaded ELF header has the place and the number of its segments at these offsets.
     unsafe {
         let first = header + *((header + 32) as *const usize);
         let count = usize::from(*((header + 56) as *const u16));
-        Some(core::slice::from_raw_parts(first as *const Segment, count))
+        Some(core::slice::from_raw_parts(
+            first as *const ProgramHeader,
+            count,
+        ))
     }
 }
 

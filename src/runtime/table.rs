@@ -9,7 +9,7 @@ use crate::system::{self, PAGE};
 
 const BUCKET_BITS: u32 = 9;
 
-pub struct Table<T>([AtomicPtr<Node<T>>; 1 << BUCKET_BITS]);
+pub struct AddressTable<T>([AtomicPtr<Node<T>>; 1 << BUCKET_BITS]);
 
 #[repr(C)]
 struct Node<T> {
@@ -18,7 +18,7 @@ struct Node<T> {
     next: *const Self,
 }
 
-impl<T> Table<T> {
+impl<T> AddressTable<T> {
     pub const fn new() -> Self {
         Self([const { AtomicPtr::new(ptr::null_mut()) }; _])
     }

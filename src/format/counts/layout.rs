@@ -15,7 +15,7 @@ const PAGE_BYTES: usize = 4096;
 /// The start of a chunk. Version 1 has only the first three words.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Header {
+pub struct ChunkHeader {
     pub magic: u64,
     pub version: u64,
     pub table_bytes: u64,
@@ -33,7 +33,7 @@ pub struct Header {
     pub event: u64,
 }
 
-impl Header {
+impl ChunkHeader {
     pub const WORDS: usize = size_of::<Self>() / 8;
 
     /// The size of the header as it is stored.

@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
 
-use self::layout::{COUNTERS, Header, MAGIC, ROI_END, ROI_START, VERSION};
+use self::layout::{COUNTERS, ChunkHeader, MAGIC, ROI_END, ROI_START, VERSION};
 use super::ids::{FunctionId, RegionId};
 
 /// The section in which the linker gathers a program's table.
@@ -31,13 +31,6 @@ pub fn is_counts(bytes: &[u8]) -> bool {
 /// A function's part of the table. Its last words stand for its regions, in the order given.
 pub fn table_entry(function: FunctionId, numbers: &[u64]) -> Vec<u64> {
     [&[function.0, numbers.len() as u64], numbers].concat()
-}
-
-/// The counts of one file, for the region of interest if it has one.
-pub fn read(bytes: &[u8]) -> Result<Vec<(RegionId, u64)>> {
-    let mut counts = Counts::default();
-    counts.add(bytes)?;
-    Ok(counts.totals(Span::Roi))
 }
 
 /// The part of a run that is asked about.
@@ -58,7 +51,7 @@ pub struct Counts {
     roi: Totals,
     /// Chunks whose file does not say when the region of interest started, as that of a child
     /// with a file of its own. They are in the region if they were made during it.
-    unplaced: Vec<(Header, Vec<(RegionId, u64)>)>,
+    unplaced: Vec<(ChunkHeader, Vec<(RegionId, u64)>)>,
     /// For each family that started a region of interest, from when to when.
     windows: HashMap<u64, Range<u64>>,
 }
@@ -71,7 +64,7 @@ impl Counts {
         let mut events = HashMap::new();
         let mut copies = HashMap::new();
         for (position, chunk) in chunks.iter().enumerate() {
-            let Header {
+            let ChunkHeader {
                 kind,
                 family,
                 event,
@@ -145,7 +138,7 @@ fn add_to(totals: &mut Totals, counts: &[(RegionId, u64)]) -> Result<()> {
 }
 
 struct Chunk<'a> {
-    header: Header,
+    header: ChunkHeader,
     table: &'a [u8],
     counters: &'a [u8],
 }
@@ -179,7 +172,7 @@ fn chunks(mut bytes: &[u8]) -> Result<Vec<Chunk<'_>>> {
     let mut chunks = Vec::new();
     while !bytes.is_empty() {
         let mut start = words(bytes);
-        let header = Header::from_words(std::array::from_fn(|_| start.next().unwrap_or(0)));
+        let header = ChunkHeader::from_words(std::array::from_fn(|_| start.next().unwrap_or(0)));
         match (header.magic, header.version, header.kind) {
             (MAGIC, 1..=VERSION, COUNTERS | ROI_START | ROI_END) => {}
             (MAGIC, version, _) if version > VERSION => {

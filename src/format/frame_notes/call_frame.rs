@@ -6,9 +6,9 @@ pub const VAL_EXPRESSION: u8 = 0x16;
 
 /// The bytes that are still to be read.
 #[derive(Clone, Copy)]
-pub struct Bytes<'a>(pub &'a [u8]);
+pub struct ByteReader<'a>(pub &'a [u8]);
 
-impl<'a> Bytes<'a> {
+impl<'a> ByteReader<'a> {
     pub fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
@@ -76,14 +76,14 @@ pub struct Common<'a> {
 impl<'a> Common<'a> {
     /// Reads the bytes that follow the entry's length.
     pub fn parse(body: &'a [u8]) -> Option<Self> {
-        let mut bytes = Bytes(body.get(5..)?);
+        let mut bytes = ByteReader(body.get(5..)?);
         let letters = bytes.take(bytes.0.iter().position(|&letter| letter == 0)? as u64 + 1)?;
         // The two alignment factors and the return address's register are fixed on x86-64.
         for _ in 0..3 {
             bytes.leb128(false)?;
         }
         let has_augmentation = letters.first() == Some(&b'z');
-        let mut data = Bytes(if has_augmentation {
+        let mut data = ByteReader(if has_augmentation {
             bytes.block()?
         } else {
             &[]
@@ -113,7 +113,7 @@ impl<'a> Common<'a> {
 
 /// A frame description entry.
 #[derive(Clone, Copy)]
-pub struct Entry<'a> {
+pub struct FrameEntry<'a> {
     /// The address of its code, in the pointer encoding of its [`Common`].
     pub start: u64,
     pub length: u64,
@@ -121,10 +121,10 @@ pub struct Entry<'a> {
     pub instructions: &'a [u8],
 }
 
-impl<'a> Entry<'a> {
+impl<'a> FrameEntry<'a> {
     /// Reads the bytes that follow the entry's length.
     pub fn parse(body: &'a [u8], common: &Common<'_>) -> Option<Self> {
-        let mut bytes = Bytes(body.get(4..)?);
+        let mut bytes = ByteReader(body.get(4..)?);
         Some(Self {
             start: bytes.pointer(common.pointer_encoding)?,
             length: bytes.pointer(common.pointer_encoding)?,
@@ -153,14 +153,14 @@ pub struct Instruction<'a> {
 /// The instructions of an entry, without those that only advance the address.
 #[derive(Clone, Copy)]
 pub struct Instructions<'a> {
-    pub rest: Bytes<'a>,
+    pub rest: ByteReader<'a>,
     distance: u64,
 }
 
 impl<'a> Instructions<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self {
-            rest: Bytes(bytes),
+            rest: ByteReader(bytes),
             distance: 0,
         }
     }

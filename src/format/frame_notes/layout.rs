@@ -1,7 +1,7 @@
 //! The bytes of frame notes, and their one reader. The run-time support shares this file, so it
 //! needs only `core`.
 
-use super::call_frame::{Bytes, Instructions, OFFSET, RESTORE, VAL_EXPRESSION};
+use super::call_frame::{ByteReader, Instructions, OFFSET, RESTORE, VAL_EXPRESSION};
 
 /// The DWARF number of r11.
 pub const REGISTER: u8 = 11;
@@ -19,6 +19,7 @@ const TAG_OPEN_VERSION_1: u64 = 2;
 pub const TAG_MARKER_CODE: u64 = 3;
 pub const TAG_OPEN: u64 = 4;
 pub const TAG_SETTLED: u64 = 5;
+pub const TAG_FORKING: u64 = 6;
 
 pub const WHOLE_FUNCTION: u64 = 1;
 pub const IS_MAIN: u64 = 2;
@@ -67,8 +68,10 @@ pub enum Stored<'a> {
     },
     Open(OpenList<'a>),
     MarkerCode,
-    /// The frame is a wrapper of the run-time support, which has dealt with all its callers.
+    /// The frame is a wrapper of the run-time support, which has ended its callers' regions.
     Settled,
+    /// The frame is such a wrapper, which will start its callers' regions in the child.
+    Forking,
     Damaged,
 }
 
@@ -85,13 +88,13 @@ pub struct Fields {
 pub struct OpenList<'a> {
     /// The block of a short note.
     only_block: Option<u64>,
-    constants: Bytes<'a>,
+    constants: ByteReader<'a>,
 }
 
 impl OpenList<'_> {
     pub const EMPTY: Self = Self {
         only_block: None,
-        constants: Bytes(&[]),
+        constants: ByteReader(&[]),
     };
 }
 
@@ -137,7 +140,7 @@ pub fn notes(instructions: &[u8]) -> impl Iterator<Item = (u64, Stored<'_>)> {
 
 /// Reads the constants of a `val_expression` rule.
 fn long_note(expression: &[u8]) -> Option<Stored<'_>> {
-    let mut constants = Bytes(expression);
+    let mut constants = ByteReader(expression);
     Some(match constant(&mut constants)? {
         TAG_FUNCTION => Stored::Function {
             version: constant(&mut constants)?,
@@ -151,12 +154,13 @@ fn long_note(expression: &[u8]) -> Option<Stored<'_>> {
         }),
         TAG_MARKER_CODE => Stored::MarkerCode,
         TAG_SETTLED => Stored::Settled,
+        TAG_FORKING => Stored::Forking,
         _ => return None,
     })
 }
 
 #[inline(never)]
-fn constant(bytes: &mut Bytes<'_>) -> Option<u64> {
+fn constant(bytes: &mut ByteReader<'_>) -> Option<u64> {
     match bytes.byte()? {
         literal @ OP_LIT0..0x50 => Some(u64::from(literal - OP_LIT0)),
         OP_PLUS_UCONST | OP_CONSTU => bytes.leb128(false),

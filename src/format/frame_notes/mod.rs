@@ -21,7 +21,7 @@ pub(crate) mod wrapped;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::call_frame::{Common, Entry, VAL_EXPRESSION};
+use self::call_frame::{Common, FrameEntry, VAL_EXPRESSION};
 pub use self::layout::Protocol;
 use self::layout::*;
 use super::decisions::Side;
@@ -71,7 +71,7 @@ pub fn read(table: &[u8], offset: usize) -> Result<Vec<(u64, Note)>> {
     };
     let entry = body(offset).and_then(|entry| {
         let back = u32::from_le_bytes(*entry.first_chunk()?) as usize;
-        Entry::parse(
+        FrameEntry::parse(
             entry,
             &Common::parse(body((offset + 4).checked_sub(back)?)?)?,
         )
@@ -119,7 +119,7 @@ impl Note {
                 Self::Open(list.map(open).collect())
             }
             Stored::MarkerCode => Self::MarkerCode,
-            Stored::Settled | Stored::Damaged => bail!(DAMAGED),
+            Stored::Settled | Stored::Forking | Stored::Damaged => bail!(DAMAGED),
         })
     }
 

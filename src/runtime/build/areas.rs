@@ -11,13 +11,13 @@ use object::{
 
 use crate::Result;
 
-pub type File<'a> = ElfFile64<'a, LittleEndian>;
-pub type Symbol<'a, 'f> = ElfSymbol64<'a, 'f, LittleEndian>;
+pub type PieceObject<'a> = ElfFile64<'a, LittleEndian>;
+pub type PieceSymbol<'a, 'f> = ElfSymbol64<'a, 'f, LittleEndian>;
 
 /// An output section's name, flags and type, as the assembler takes them.
-pub type Header<'a> = (&'a str, &'static str, &'static str);
+pub type AreaKind<'a> = (&'a str, &'static str, &'static str);
 
-pub const CODE: Header<'_> = (".text", "ax", "progbits");
+pub const CODE: AreaKind<'_> = (".text", "ax", "progbits");
 
 #[derive(Default)]
 pub struct Area {
@@ -28,13 +28,13 @@ pub struct Area {
 
 #[derive(Default)]
 pub struct Layout<'a> {
-    pub areas: BTreeMap<Header<'a>, Area>,
+    pub areas: BTreeMap<AreaKind<'a>, Area>,
     /// For each section that is kept, by its index: its area and its offset there.
-    places: BTreeMap<usize, (Header<'a>, u64)>,
+    places: BTreeMap<usize, (AreaKind<'a>, u64)>,
 }
 
 impl<'a> Layout<'a> {
-    pub fn of(file: &File<'a>) -> Result<Self> {
+    pub fn of(file: &PieceObject<'a>) -> Result<Self> {
         let mut layout = Self::default();
         for index in live_sections(file)? {
             let section = file.section_by_index(SectionIndex(index))?;
@@ -58,17 +58,20 @@ impl<'a> Layout<'a> {
     }
 
     /// The symbol's area and its offset there, unless it is undefined or has been dropped.
-    pub fn place(&self, symbol: &Symbol) -> Option<(Header<'a>, u64)> {
+    pub fn place(&self, symbol: &PieceSymbol) -> Option<(AreaKind<'a>, u64)> {
         let &(header, start) = self.places.get(&symbol.section_index()?.0)?;
         Some((header, start + symbol.address()))
     }
 }
 
-pub fn is_exported(symbol: &Symbol) -> bool {
+pub fn is_exported(symbol: &PieceSymbol) -> bool {
     symbol.name().is_ok_and(|name| name.starts_with("__pimcc"))
 }
 
-pub fn target<'a, 'f>(file: &'f File<'a>, relocation: &Relocation) -> Result<Symbol<'a, 'f>> {
+pub fn target<'a, 'f>(
+    file: &'f PieceObject<'a>,
+    relocation: &Relocation,
+) -> Result<PieceSymbol<'a, 'f>> {
     let RelocationTarget::Symbol(index) = relocation.target() else {
         return Err("a relocation has no symbol".into());
     };
@@ -76,7 +79,7 @@ pub fn target<'a, 'f>(file: &'f File<'a>, relocation: &Relocation) -> Result<Sym
 }
 
 /// The sections that an exported symbol or a constructor leads to.
-fn live_sections(file: &File) -> Result<BTreeSet<usize>> {
+fn live_sections(file: &PieceObject) -> Result<BTreeSet<usize>> {
     let is_constructor = |name: &str| name.starts_with(".init_array");
     let constructors = file
         .sections()
@@ -97,7 +100,7 @@ fn live_sections(file: &File) -> Result<BTreeSet<usize>> {
     Ok(live)
 }
 
-fn header<'a>(section: &ElfSection64<'a, '_, LittleEndian>) -> Result<Header<'a>> {
+fn header<'a>(section: &ElfSection64<'a, '_, LittleEndian>) -> Result<AreaKind<'a>> {
     let name = section.name()?;
     Ok(match section.kind() {
         _ if name.starts_with(".init_array") => (name, "aw", "init_array"),

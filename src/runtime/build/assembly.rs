@@ -5,11 +5,12 @@
 //! names start with `__pimcc` become hidden, and the others are dropped.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
+use std::io::Write;
 
 use object::{Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags, SymbolKind, elf};
 
-use super::areas::{Area, CODE, File, Header, Layout, Symbol, is_exported, target};
+use super::areas::{Area, AreaKind, CODE, Layout, PieceObject, PieceSymbol, is_exported, target};
+use super::quoting::push_ascii;
 use crate::Result;
 
 /// Objects with version 1 of the support define these weakly. Ours must win, as theirs cannot read
@@ -23,8 +24,8 @@ const REPLACED: [&str; 3] = [
 /// The lines that go at an offset, and how many of the bytes there they stand for.
 type Directives = BTreeMap<u64, (String, u64)>;
 
-pub fn from_object(piece: &str, bytes: &[u8]) -> Result<String> {
-    let file = File::parse(bytes)?;
+pub fn from_object(piece: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+    let file = PieceObject::parse(bytes)?;
     let layout = Layout::of(&file)?;
     let mut writer = Writer {
         file: &file,
@@ -33,29 +34,31 @@ pub fn from_object(piece: &str, bytes: &[u8]) -> Result<String> {
         declarations: BTreeSet::new(),
     };
     let areas = (layout.areas.iter()).map(|(&header, area)| writer.area(header, area));
-    let areas: String = areas.collect::<Result<_>>()?;
-    Ok(writer.declarations.into_iter().chain([areas]).collect())
+    let areas: Vec<_> = areas.collect::<Result<_>>()?;
+    let declarations = writer.declarations.into_iter().map(String::into_bytes);
+    Ok(declarations.chain(areas).flatten().collect())
 }
 
 struct Writer<'a, 'f> {
-    file: &'f File<'a>,
+    file: &'f PieceObject<'a>,
     layout: &'f Layout<'a>,
     piece: &'f str,
     declarations: BTreeSet<String>,
 }
 
 impl Writer<'_, '_> {
-    fn area(&mut self, header: Header, area: &Area) -> Result<String> {
+    fn area(&mut self, header: AreaKind, area: &Area) -> Result<Vec<u8>> {
         let ((name, flags, kind), label) = (header, self.label(header));
         let (group, size) = (format!("__pimcc2_{}", self.piece), area.bytes.len() as u64);
         let mut text = format!(
             ".section {name},\"{flags}G\",@{kind},{group},comdat\n.balign {}\n{label}:\n",
             area.alignment
-        );
+        )
+        .into_bytes();
         let mut directives = Directives::from([(size, Default::default())]);
         if header == CODE {
             // `strip` and Go's linker need the group's name to be a real symbol.
-            text += &definition(&group, "function", size);
+            text.extend(definition(&group, "function", size).bytes());
             self.add_unwind_entries(&mut directives)?;
         }
         for symbol in self.file.symbols().filter(is_exported) {
@@ -99,20 +102,20 @@ impl Writer<'_, '_> {
             match &bytes[done..offset as usize] {
                 [] => {}
                 run if kind == "nobits" => writeln!(text, ".zero {}", run.len())?,
-                run => writeln!(text, ".ascii \"{}\"", quoted(run))?,
+                run => push_ascii(&mut text, run),
             }
-            text += &lines;
+            text.extend(lines.bytes());
             done = (offset + width) as usize;
         }
         Ok(text)
     }
 
-    fn label(&self, (section, ..): Header) -> String {
+    fn label(&self, (section, ..): AreaKind) -> String {
         format!(".Lpimcc_{}{section}", self.piece)
     }
 
     /// The name by which a relocation refers to `symbol`.
-    fn name(&mut self, symbol: &Symbol) -> Result<String> {
+    fn name(&mut self, symbol: &PieceSymbol) -> Result<String> {
         let name = symbol.name()?;
         let (name, declaration) = match self.layout.place(symbol) {
             Some(_) if is_exported(symbol) => return Ok(name.to_owned()),
@@ -191,7 +194,7 @@ fn definition(name: &str, kind: &str, size: u64) -> String {
     )
 }
 
-fn type_of(symbol: &Symbol) -> &'static str {
+fn type_of(symbol: &PieceSymbol) -> &'static str {
     match symbol.kind() {
         SymbolKind::Text => "function",
         SymbolKind::Tls => "tls_object",
@@ -221,12 +224,4 @@ fn kind_name(relocation: &Relocation) -> Result<&'static str> {
         elf::R_X86_64_GOTTPOFF => "GOTTPOFF",
         _ => return Err(format!("the support cannot have a relocation {r_type:?}").into()),
     })
-}
-
-fn quoted(bytes: &[u8]) -> String {
-    let text = |&byte: &u8| match byte {
-        b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
-        _ => format!("\\{byte:o}"),
-    };
-    bytes.iter().map(text).collect()
 }

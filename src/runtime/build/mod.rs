@@ -3,6 +3,8 @@
 mod areas;
 mod assembly;
 mod objects;
+#[path = "../../marking/support/quoting.rs"]
+mod quoting;
 
 use std::path::Path;
 use std::process::Command;

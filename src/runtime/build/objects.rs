@@ -23,14 +23,17 @@ const NOTES: &str = ".section .note.GNU-stack,\"\",@progbits\n\
 pub fn assemble(out: &Path) -> Result<()> {
     let mut sources = Vec::new();
     for piece in LINKED_PIECES {
-        sources.push((
-            piece.to_owned(),
-            fs::read_to_string(out.join(format!("{piece}.s")))?,
-        ));
+        sources.push((piece.to_owned(), fs::read(out.join(format!("{piece}.s")))?));
     }
     for function in WRAPPED.iter().chain([&FIND_ENTRY]) {
-        sources.push((format!("wrap-{}", function.name), for_wrap_option(function)));
-        sources.push((format!("export-{}", function.name), exported(function)));
+        sources.push((
+            format!("wrap-{}", function.name),
+            for_wrap_option(function).into(),
+        ));
+        sources.push((
+            format!("export-{}", function.name),
+            exported(function).into(),
+        ));
     }
     let path = Path::new(&env::var("DEP_LLVM_22_LIBDIR")?).join("../bin/clang");
     let mut clang = Command::new(&path);
@@ -39,7 +42,10 @@ pub fn assemble(out: &Path) -> Result<()> {
         .args(["--target=x86_64-linux-gnu", "-c"]);
     let mut table = String::new();
     for (name, text) in sources {
-        fs::write(out.join(format!("pimcc-{name}.s")), text + NOTES)?;
+        fs::write(
+            out.join(format!("pimcc-{name}.s")),
+            [&text, NOTES.as_bytes()].concat(),
+        )?;
         clang.arg(format!("pimcc-{name}.s"));
         table += &format!("({name:?}, include_bytes!(\"pimcc-{name}.o\")),\n");
     }

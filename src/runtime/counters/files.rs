@@ -18,9 +18,9 @@ const CLOSE_ON_EXEC: usize = 0o2_000_000;
 const INTERRUPTED: isize = -4;
 
 /// A descriptor, which is closed when this is dropped.
-pub struct File(pub usize);
+pub struct Descriptor(pub usize);
 
-impl File {
+impl Descriptor {
     fn opened(result: isize) -> Option<Self> {
         usize::try_from(result).ok().map(Self)
     }
@@ -85,7 +85,7 @@ impl File {
     }
 }
 
-impl Drop for File {
+impl Drop for Descriptor {
     fn drop(&mut self) {
         // SAFETY: the descriptor is this value's own.
         unsafe { call(CLOSE, [self.0]) };

@@ -15,8 +15,8 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use self::layout::{Header, ROI_END, ROI_START};
-use self::profile::Profile;
+use self::layout::{ChunkHeader, ROI_END, ROI_START};
+use self::profile::ProcessProfile;
 use crate::system::{self, MAP_FIXED, MAP_PRIVATE_ZEROS, MMAP, PAGE, READ_WRITE};
 
 const BUCKET_BITS: u32 = 8;
@@ -38,7 +38,7 @@ static BUCKETS: [AtomicPtr<Counters>; 1 << BUCKET_BITS] =
     [const { AtomicPtr::new(ptr::null_mut()) }; _];
 
 /// Only the thread that starts it, and then a child that has no other thread, write to it.
-static mut PROFILE: Profile = Profile::UNOPENED;
+static mut PROFILE: ProcessProfile = ProcessProfile::UNOPENED;
 static IS_STARTED: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
@@ -127,9 +127,9 @@ fn record(event: u64) {
 /// Makes this thread's counters, and gives their offset.
 extern "C" fn attach() -> usize {
     let table = table();
-    let header = Header {
+    let header = ChunkHeader {
         table_bytes: table.len() as u64,
-        ..Header::default()
+        ..ChunkHeader::default()
     };
     let size = header.chunk_size().unwrap_or(0);
     let Some(memory) = system::map_zeros(PAGE + size) else {
@@ -174,13 +174,13 @@ fn start() {
     static IS_CLAIMED: AtomicBool = AtomicBool::new(false);
     if !IS_CLAIMED.swap(true, SeqCst) {
         // SAFETY: only one thread comes here, and none reads the profile before it has started.
-        let _lock = unsafe { Profile::start(&mut *(&raw mut PROFILE)) };
+        let _lock = unsafe { ProcessProfile::start(&mut *(&raw mut PROFILE)) };
         IS_STARTED.store(true, SeqCst);
         BUCKETS.iter().flat_map(chain).for_each(Counters::publish);
     }
 }
 
-fn profile() -> Option<&'static Profile> {
+fn profile() -> Option<&'static ProcessProfile> {
     // SAFETY: it does not change once it has started.
     IS_STARTED
         .load(SeqCst)
@@ -192,7 +192,7 @@ fn profile() -> Option<&'static Profile> {
 extern "C" fn in_child() {
     let thread = thread_pointer();
     // SAFETY: the child has no other thread.
-    let _lock = unsafe { Profile::enter_process(&mut *(&raw mut PROFILE), true) };
+    let _lock = unsafe { ProcessProfile::enter_process(&mut *(&raw mut PROFILE), true) };
     let mut own = chain(bucket(thread)).filter(|counters| counters.thread == thread);
     let own = own
         .next()

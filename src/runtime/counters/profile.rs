@@ -2,28 +2,28 @@
 
 use core::slice;
 
-use super::files::{File, Text};
-use super::layout::{COUNTERS, Header, MAGIC, VERSION};
-use super::run::Run;
+use super::files::{Descriptor, Text};
+use super::layout::{COUNTERS, ChunkHeader, MAGIC, VERSION};
+use super::run::RunChoice;
 use crate::system::{self, MAP_FIXED, MMAP, READ_WRITE, call};
 
-pub struct Profile {
-    run: Run,
+pub struct ProcessProfile {
+    run: RunChoice,
     path: Text,
     family: u64,
     process: u64,
 }
 
-impl Profile {
+impl ProcessProfile {
     pub const UNOPENED: Self = Self {
-        run: Run::UNDECIDED,
+        run: RunChoice::UNDECIDED,
         path: Text::EMPTY,
         family: 0,
         process: 0,
     };
 
     /// Decides on the file, and empties it if it is left from an earlier run.
-    pub fn start(&mut self) -> Option<File> {
+    pub fn start(&mut self) -> Option<Descriptor> {
         let joins = self.run.decide(&mut self.path);
         let file = self.enter_process(joins);
         self.family = self.process;
@@ -31,16 +31,17 @@ impl Profile {
     }
 
     /// Goes on in a new process, which may have a file of its own. The result holds the file's lock.
-    pub fn enter_process(&mut self, joins_run: bool) -> Option<File> {
+    pub fn enter_process(&mut self, joins_run: bool) -> Option<Descriptor> {
         let start = start_time();
         self.process = start.unwrap_or(0) << 22 ^ system::process_id() as u64;
         let is_own_file = self.run.write_path(&mut self.path);
-        let file = File::for_appending(self.path.get())?;
+        let file = Descriptor::for_appending(self.path.get())?;
         // Every mapping holds a shared lock, so the lock is free only when no process is counting.
         if (is_own_file || !joins_run) && file.try_lock_alone() {
             // This process may have counted before it called `exec`. An id alone does not tell.
-            let is_own =
-                |header: &Header| header.process == self.process && (joins_run || start.is_some());
+            let is_own = |header: &ChunkHeader| {
+                header.process == self.process && (joins_run || start.is_some())
+            };
             if !headers(&file).any(|(_, header)| is_own(&header)) {
                 file.truncate();
             }
@@ -49,17 +50,17 @@ impl Profile {
         Some(file)
     }
 
-    fn open(&self) -> Option<File> {
-        File::for_appending(self.path.get()).inspect(File::lock_shared)
+    fn open(&self) -> Option<Descriptor> {
+        Descriptor::for_appending(self.path.get()).inspect(Descriptor::lock_shared)
     }
 
-    fn header(&self) -> Header {
-        Header {
+    fn header(&self) -> ChunkHeader {
+        ChunkHeader {
             magic: MAGIC,
             version: VERSION,
             family: self.family,
             process: self.process,
-            ..Header::default()
+            ..ChunkHeader::default()
         }
     }
 
@@ -70,7 +71,7 @@ impl Profile {
     pub unsafe fn publish(&self, chunk: *mut [u8], table: &[u8]) -> Option<()> {
         const MAP_SHARED: usize = 1;
         let address = chunk.expose_provenance();
-        let header = Header {
+        let header = ChunkHeader {
             table_bytes: table.len() as u64,
             address: address as u64,
             created: now(),
@@ -79,7 +80,7 @@ impl Profile {
         let file = self.open()?;
         // SAFETY: the caller vouches for the room, and the mapping has the same content.
         unsafe {
-            chunk.cast::<Header>().write(header);
+            chunk.cast::<ChunkHeader>().write(header);
             chunk
                 .cast::<u8>()
                 .add(header.size())
@@ -98,7 +99,7 @@ impl Profile {
     /// and forked process of this family. Chunks that follow the note need no copy.
     pub fn record(&self, kind: u64) -> Option<()> {
         let (file, event) = (self.open()?, now());
-        let note = Header {
+        let note = ChunkHeader {
             kind,
             event,
             ..self.header()
@@ -111,7 +112,7 @@ impl Profile {
                     append_as(
                         &file,
                         chunk,
-                        Header {
+                        ChunkHeader {
                             kind,
                             event,
                             ..header
@@ -124,9 +125,9 @@ impl Profile {
     }
 }
 
-fn append_as(file: &File, chunk: &mut [u8], header: Header) -> Option<usize> {
+fn append_as(file: &Descriptor, chunk: &mut [u8], header: ChunkHeader) -> Option<usize> {
     // SAFETY: a chunk is whole pages.
-    unsafe { chunk.as_mut_ptr().cast::<Header>().write(header) };
+    unsafe { chunk.as_mut_ptr().cast::<ChunkHeader>().write(header) };
     file.append(chunk)
 }
 
@@ -143,12 +144,12 @@ fn with_chunk(size: usize, work: &dyn Fn(&mut [u8]) -> Option<usize>) -> Option<
 }
 
 /// The file's chunks, each with its offset.
-fn headers(file: &File) -> impl Iterator<Item = (usize, Header)> {
+fn headers(file: &Descriptor) -> impl Iterator<Item = (usize, ChunkHeader)> {
     let mut next = 0_usize;
     core::iter::from_fn(move || {
-        let (offset, mut words) = (next, [0; Header::WORDS]);
+        let (offset, mut words) = (next, [0; ChunkHeader::WORDS]);
         file.read_at(offset, &mut words);
-        let header = Some(Header::from_words(words)).filter(|header| header.magic == MAGIC)?;
+        let header = Some(ChunkHeader::from_words(words)).filter(|header| header.magic == MAGIC)?;
         next = offset.checked_add(header.chunk_size()?)?;
         Some((offset, header))
     })
@@ -165,7 +166,7 @@ fn now() -> u64 {
 /// When the process started, which `exec` does not change. It is the 20th field after the name.
 fn start_time() -> Option<u64> {
     let mut status = [0; 512];
-    File::for_reading(c"/proc/self/stat")?.read_at(0, &mut status);
+    Descriptor::for_reading(c"/proc/self/stat")?.read_at(0, &mut status);
     let fields = status.rsplit(|&byte| byte == b')').next()?;
     let digits = fields.split(|&byte| byte == b' ').nth(20)?;
     Some(

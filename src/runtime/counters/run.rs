@@ -8,7 +8,7 @@ use core::ffi::{CStr, c_char};
 use core::mem::{self, ManuallyDrop};
 use core::slice;
 
-use super::files::{File, Text};
+use super::files::{Descriptor, Text};
 use crate::system::{self, call};
 
 /// The last descriptor under the usual limit, far from those that a program is given.
@@ -28,7 +28,7 @@ unsafe extern "C" {
 }
 
 #[repr(C)]
-pub struct Run {
+pub struct RunChoice {
     magic: [u8; 8],
     /// The id of the process that decided.
     founder: usize,
@@ -37,7 +37,7 @@ pub struct Run {
     name: Text,
 }
 
-impl Run {
+impl RunChoice {
     pub const UNDECIDED: Self = Self {
         magic: [0; 8],
         founder: 0,
@@ -49,7 +49,7 @@ impl Run {
     pub fn decide(&mut self, asked: &mut Text) -> bool {
         const GETCWD: usize = 79;
         name_from_environment(asked);
-        let inherited = ManuallyDrop::new(File(DESCRIPTOR));
+        let inherited = ManuallyDrop::new(Descriptor(DESCRIPTOR));
         let is_inherited =
             inherited.read_at(0, slice::from_mut(self)) == size_of::<Self>() && self.magic == MAGIC;
         // Another program may be told to count elsewhere.
@@ -85,7 +85,7 @@ impl Run {
     }
 
     fn pass_on(&self) -> Option<()> {
-        let file = File::in_memory(c"pimcc-counts")?;
+        let file = Descriptor::in_memory(c"pimcc-counts")?;
         file.append(slice::from_ref(self))?;
         file.duplicate(DESCRIPTOR)
             .filter(|copy| copy.0 == DESCRIPTOR)

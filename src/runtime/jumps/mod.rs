@@ -1,9 +1,8 @@
 //! Keeps regions balanced through `longjmp`, `swapcontext` and `fork`, which tell the frames nothing.
 //!
 //! A stand-in for such a function puts the real one's address into r11, and a version into eax, and
-//! jumps to a wrapper here.
-//! A call may pass several wrappers, as each library has its own. The first leaves a frame with a
-//! note that says so, at which the others stop.
+//! jumps to a wrapper here. A call may pass several wrappers, as each library has its own. The first
+//! leaves a frame with a note that says so, at which the others stop.
 
 mod walk;
 
@@ -13,8 +12,8 @@ use core::ffi::c_int;
 use self::walk::{Walk, is_readable};
 use crate::system;
 use crate::unwinding::events::{self, Change};
-use crate::unwinding::layout::{OP_LIT0, Protocol, REGISTER, TAG_SETTLED};
-use crate::unwinding::sites::{Site, Sites};
+use crate::unwinding::layout::{OP_LIT0, Protocol, REGISTER, TAG_FORKING, TAG_SETTLED};
+use crate::unwinding::sites::{FrameSite, Sites};
 
 /// What a wrapper keeps on the stack.
 #[repr(C)]
@@ -41,7 +40,7 @@ impl Call {
     }
 
     #[inline(always)]
-    fn change(&self, site: &Site, change: Change) {
+    fn change(&self, site: &FrameSite, change: Change) {
         if usize::from(site.version) >= self.oldest_version {
             site.change(change);
         }
@@ -51,7 +50,7 @@ impl Call {
 /// Defines a wrapper that calls `$before(call)`, the real function, and `$after(call)`. The result
 /// of `$before` takes the place of the first argument.
 macro_rules! wrapper {
-    ($name:ident, $before:path, $after:path) => {
+    ($name:ident, $tag:ident, $before:path, $after:path) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         extern "C" fn $name() {
@@ -64,7 +63,7 @@ macro_rules! wrapper {
                 "mov rdi, rsp",
                 "call {before}",
                 "mov rdi, [rsp]; mov [rsp], rax; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]; mov rcx, [rsp + 24]",
-                ".cfi_escape 0x16, {register}, 1, {settled}, 0xc0 + {register}",
+                ".cfi_escape 0x16, {register}, 1, {tag}, 0xc0 + {register}",
                 "call [rsp + 32]",
                 "mov [rsp + 32], rax",
                 "mov rdi, rsp",
@@ -77,15 +76,15 @@ macro_rules! wrapper {
                 before = sym $before,
                 after = sym $after,
                 register = const REGISTER,
-                settled = const OP_LIT0 + TAG_SETTLED as u8,
+                tag = const OP_LIT0 + $tag as u8,
             )
         }
     };
 }
 
-wrapper!(__pimcc2_longjmp, before_longjmp, nothing);
-wrapper!(__pimcc2_switch, suspend, resume);
-wrapper!(__pimcc2_fork, process_id, after_fork);
+wrapper!(__pimcc2_longjmp, TAG_SETTLED, before_longjmp, nothing);
+wrapper!(__pimcc2_switch, TAG_SETTLED, suspend, resume);
+wrapper!(__pimcc2_fork, TAG_FORKING, process_id, after_fork);
 
 /// Defines an entry that calls `$function(call)` with no real function to follow.
 macro_rules! entry {
@@ -213,7 +212,7 @@ extern "C" fn after_vfork(call: &Call) {
 
 /// A simulator gives a forked child an empty stack. Hooks have a copy of the parent's memory.
 fn start_child(call: &Call) {
-    if !call.walk().is_settled() {
+    if !call.walk().is_in_fork_wrapper() {
         events::announce_child();
         outermost_first(call.walk(), usize::MAX, &|site| {
             if site.protocol != Protocol::Hooks {
@@ -224,7 +223,7 @@ fn start_child(call: &Call) {
 }
 
 /// Visits the next `most` frames in reverse. A deep stack is halved, so that little stack is used.
-fn outermost_first(walk: Walk, most: usize, visit: &dyn Fn(&Site)) {
+fn outermost_first(walk: Walk, most: usize, visit: &dyn Fn(&FrameSite)) {
     let (mut ahead, mut sites, mut count) = (walk.clone(), [None; 24], 0);
     while count < most
         && let Some(site) = ahead.next_site()

@@ -3,8 +3,8 @@
 use core::ops::Range;
 
 use crate::system::{self, PAGE};
-use crate::unwinding::sites::{Site, Sites};
-use crate::unwinding::steps::{Base, Step};
+use crate::unwinding::sites::{FrameSite, Sites};
+use crate::unwinding::steps::{Base, CallerRules};
 
 /// `mov $15,%rax; syscall`, to which a signal handler returns. musl gives it no unwind entry.
 const SIGNAL_RETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
@@ -47,14 +47,14 @@ impl Walk {
 
     /// Like [`next_frame`](Self::next_frame), for the site alone.
     #[inline(never)]
-    pub fn next_site(&mut self) -> Option<&'static Site> {
+    pub fn next_site(&mut self) -> Option<&'static FrameSite> {
         Some(self.next_frame()?.0)
     }
 
     /// Gives the frame's site and its part of the stack, and moves on to its caller. The walk ends
     /// at a wrapper that has dealt with the rest of the stack.
     #[inline(always)]
-    pub fn next_frame(&mut self) -> Option<(&'static Site, Range<usize>)> {
+    pub fn next_frame(&mut self) -> Option<(&'static FrameSite, Range<usize>)> {
         loop {
             match self.sites.at(self.pc) {
                 Some(site) if site.is_settled => return None,
@@ -105,18 +105,15 @@ impl Walk {
         (self.pc, self.sp, self.bp) = (pc, sp, bp);
     }
 
-    /// Whether the next frame is such a wrapper's, or one that it called and that is not marked.
-    pub fn is_settled(mut self) -> bool {
-        while let Some(site) = self.next_site() {
-            if site.version != 0 {
-                return false;
-            }
-        }
-        self.sites.at(self.pc).is_some_and(|site| site.is_settled)
+    /// Whether another wrapper of the same `fork` comes before any marked frame.
+    pub fn is_in_fork_wrapper(mut self) -> bool {
+        let mut sites = core::iter::from_fn(|| self.next_site());
+        (sites.find(|site| site.is_forking || site.version != 0))
+            .is_some_and(|site| site.is_forking)
     }
 
     #[inline(always)]
-    fn step(&mut self, step: &Step) -> Option<()> {
+    fn step(&mut self, step: &CallerRules) -> Option<()> {
         let sp = match step.base {
             Base::Stack => self.sp.wrapping_add_signed(step.offset),
             Base::Frame => self.bp.wrapping_add_signed(step.offset),
@@ -136,7 +133,7 @@ impl Walk {
     /// Gives the caller's stack pointer.
     #[cold]
     #[inline(never)]
-    fn step_by_expression(&mut self, step: &Step) -> Option<usize> {
+    fn step_by_expression(&mut self, step: &CallerRules) -> Option<usize> {
         if !matches!(step.base, Base::Computed) {
             return None;
         }
@@ -162,7 +159,7 @@ impl Walk {
         }
         // After a call to a wild address, or in a stub of lld's, the return address is on top.
         self.was_interrupted
-            .then(|| self.step(&Step::new(Base::Stack, 8)))?
+            .then(|| self.step(&CallerRules::new(Base::Stack, 8)))?
     }
 
     fn returns_from_signal(&self) -> bool {
