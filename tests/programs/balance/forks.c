@@ -19,7 +19,7 @@ KEEP static pid_t descend(int depth) {
 }
 
 KEEP static void run_true(void) {
-  if (vfork() == 0) { // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  if (vfork() == 0) { // NOLINT(bugprone-unsafe-functions)
     execlp("true", "true", NULL);
     _exit(1);
   }
