@@ -51,10 +51,18 @@ pub fn call(
     ends: bool,
     own: u64,
 ) -> Result<()> {
-    asm.flush()?;
     let what = own << OWN_BITS | u64::from(region.side == Some(Side::Pim)) << 1 | u64::from(ends);
-    let arguments = [region.id.function.0, region.id.block, what];
-    let arguments = arguments.map(|value| asm.builder.module().const_int(64, value));
+    // If the arguments were constants, LLVM would keep them in the program's registers between calls.
+    asm.line(format_args!(
+        "movabs $${:#x},%rdi\nmov $${},%esi\nmov $${what},%edx",
+        region.id.function.0, region.id.block
+    ));
+    let positions = ["={rdi}", "={rsi}", "={rdx}"].map(|register| asm.output(register, 64));
+    let outputs = asm.flush()?;
+    let mut arguments = Vec::new();
+    for position in positions {
+        arguments.extend(outputs.get(position)?);
+    }
     let call = call_support(asm.builder, &symbol(protocol), &arguments)?;
     call.attributes().insert("nounwind")
 }

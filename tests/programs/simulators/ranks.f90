@@ -1,8 +1,8 @@
-! Each rank adds its number to a sum. It includes mpif.h, because the module files of an MPI
-! library suit only the compiler that built them.
+! Each rank adds its number to a sum. It includes only Open MPI's handles, because the rest of a
+! library's Fortran interface suits only the compiler that built it.
 program ranks
   implicit none
-  include 'mpif.h'
+  include 'mpif-handles.h'
   integer :: rank, total, error
   call MPI_Init(error)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, error)

@@ -60,3 +60,37 @@ fn the_kvm_form_reads_the_operations_range_of_the_device() {
     sandbox.fails("ulimit -c 0; ./a.out recursion");
     sandbox.sh("truncate -s $((0xffff6000)) device; ./a.out recursion");
 }
+
+#[test]
+fn chosen_regions_get_ids_that_pimtool_maps_back() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "{KERNELS} --pim-marker=count; ./a.out recursion
+         pimtool choose a.out pimcc.counts -o regions
+         {KERNELS} --pim-regions=regions; pimtool trace -o sniper ./a.out recursion
+         {KERNELS} --pim-regions=regions --pim-marker=gem5"
+    ));
+    let rows = sandbox.rows("blocks a.out");
+    let mut ids: Vec<_> = rows
+        .iter()
+        .filter_map(|it| it["work_id"].as_u64())
+        .collect();
+    ids.sort_unstable();
+    assert!(
+        ids.len() > 1 && ids.iter().copied().eq(0..rows.len() as u64),
+        "{ids:?}"
+    );
+    let region_of = |work_id| {
+        let row = rows.iter().find(|it| it["work_id"] == work_id).unwrap();
+        format!(
+            "{} {:016x}\n",
+            row["function_id"].as_str().unwrap(),
+            row["block_id"].as_u64().unwrap()
+        )
+    };
+    let begun = sandbox.events("--num-work-ids=99 ./a.out recursion");
+    let begun = begun.iter().filter(|event| event.command == 90);
+    let begun: std::collections::BTreeSet<_> = begun.map(|event| region_of(event.rbx)).collect();
+    let started = sandbox.sh("awk '$2 == 1024 && $3 !~ /^0*1$/ { print $3, $4 }' sniper | sort -u");
+    assert_eq!(String::from_iter(begun), started);
+}

@@ -50,6 +50,22 @@ fn ranks_that_ran_elsewhere_fail_the_check() {
 }
 
 #[test]
+fn each_rank_has_its_own_estimate() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "{LOCAL}; {BUILD} --pim-marker=memory; pimtool estimate --machine cpu mpirun -n 2 ./a.out"
+    ));
+    let work = format!("{:016x}", sandbox.ids("a.out")["work"]);
+    let instructions = |rank| -> u64 {
+        let file = format!("estimate/cpu/rank{rank}/pimprofstats.out");
+        let count = sandbox.sh(&format!("awk '/{work}/ {{ print $3 }}' {file}"));
+        count.trim().parse().unwrap()
+    };
+    assert!(instructions(0) > 0);
+    assert_eq!(2 * instructions(0), instructions(1));
+}
+
+#[test]
 fn each_rank_has_its_own_counts() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!(
@@ -60,4 +76,17 @@ fn each_rank_has_its_own_counts() {
         let work = rows.iter().find(|row| row["function"] == "work").unwrap();
         assert_eq!(work["count"], calls, "{work}");
     }
+}
+
+#[test]
+fn mpifort_takes_pimflang() {
+    let output = Sandbox::new().sh(&format!(
+        "{LOCAL}; OMPI_FC=pimflang mpifort -O1 $PROGRAMS/simulators/ranks.f90
+         pimtool trace mpirun -n 2 ./a.out 2>&1"
+    ));
+    assert!(
+        output.starts_with("3\n")
+            && output.ends_with("roi_starts=2 roi_ends=2 mismatches=0 status=0\n"),
+        "{output}"
+    );
 }

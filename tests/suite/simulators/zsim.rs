@@ -26,6 +26,21 @@ fn offloads_never_nest_and_never_end_without_a_start() {
 }
 
 #[test]
+fn inspection_tells_the_markers_from_the_program() {
+    let sandbox = Sandbox::new();
+    for kind in ["zsim", "gem5"] {
+        sandbox.sh(&format!(
+            "{KERNELS} --pim-marker={kind} --pim-offload=kernel_leaf"
+        ));
+        let listing = sandbox.sh("pimtool asm a.out kernel_leaf");
+        assert!(
+            listing.contains("sink") && !listing.contains("mov") && !listing.contains("call"),
+            "{listing}"
+        );
+    }
+}
+
+#[test]
 fn an_offload_waits_for_the_region_of_interest() {
     let sandbox = Sandbox::new();
     let build = format!("{KERNELS} --pim-marker=zsim --pim-offload='kernel_*'");
@@ -35,6 +50,23 @@ fn an_offload_waits_for_the_region_of_interest() {
     ] {
         sandbox.sh(&format!("{build} --pim-roi={roi}"));
         assert_eq!(told(&sandbox, "./a.out roi-inside", "$2"), expected);
+    }
+}
+
+#[test]
+fn a_program_and_its_libraries_share_the_state() {
+    let sandbox = Sandbox::new();
+    sandbox.write("inner.c", "void kernel_inner(void) {}").write(
+        "main.c",
+        r#"#include <dlfcn.h>
+           void kernel_outer(void) { ((void (*)(void))dlsym(dlopen("./inner.so", RTLD_NOW), "kernel_inner"))(); }
+           int main(void) { kernel_outer(); }"#,
+    );
+    sandbox.sh("F='--pim-marker=zsim --pim-offload=kernel_*'
+        pimcc $F -shared -fPIC inner.c -o inner.so
+        pimcc $F main.c ./inner.so -Wl,--no-as-needed -o linked; pimcc $F main.c -o loading");
+    for program in ["./linked", "./loading"] {
+        assert_eq!(told(&sandbox, program, "$2"), "0:1025 0:1031 0:1032 0:1026");
     }
 }
 
