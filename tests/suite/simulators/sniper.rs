@@ -49,6 +49,9 @@ fn the_script_writes_the_forks_files_for_the_region_of_interest() {
             .contains("kernel_recursive")
     );
     sandbox.sh("pimtool solve --cpu pimprofstats.out --pim pimprofstats.out --reuse pimprofreuse.out -o decisions");
+    sandbox.sh(
+        "pimtool report a.out pimprofstats.out -o page.html; grep -q kernel_recursive page.html",
+    );
 
     let warning = sandbox.sh(&format!(
         "rm pimprof*; awk '$2 == 1 {{ print; getline; next }} 1' events > cut; {replay} cut 2>&1"
