@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from typing import Callable, Dict, List, Optional, Tuple
 
-import sim  # type: ignore[import-not-found]
+import sim  # type: ignore
 
 # A function's id, and a block's number.
 Region = Tuple[int, int]
