@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::opened::OpenedFiles;
 use crate::toolchain::response;
 
 /// Options whose value may be the next word, where that matters here. Any other value is taken
@@ -55,6 +56,7 @@ pub struct Line {
     pub args: Vec<OsString>,
     /// Where the linker looks for libraries after the folders of `-L`.
     pub unnamed_folders: &'static [&'static str],
+    pub opened: OpenedFiles,
 }
 
 impl Line {
@@ -62,12 +64,17 @@ impl Line {
         Self {
             args: response::expand(args),
             unnamed_folders,
+            opened: OpenedFiles::default(),
         }
     }
 
     /// A line for the same linker.
     pub fn with_args(&self, args: Vec<OsString>) -> Self {
-        Self { args, ..*self }
+        Self {
+            args,
+            opened: self.opened.clone(),
+            ..*self
+        }
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {

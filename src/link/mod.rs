@@ -10,6 +10,7 @@ mod line;
 mod linkers;
 mod lto;
 mod native;
+mod opened;
 mod request;
 mod rust;
 mod support;

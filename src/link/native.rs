@@ -1,7 +1,7 @@
 //! The link of machine code, with which every link ends.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
 
 use anyhow::{Result, ensure};
@@ -32,6 +32,8 @@ impl<'a> NativeLink<'a> {
         session: &'a Session,
     ) -> Result<Self> {
         let plain = line.with_args(line.without_plugin().cloned().collect());
+        let files = Vec::from_iter(plain.files().map(Path::new));
+        plain.opened.read_ahead(&files, &session.workers);
         let mut supported = plain.clone();
         support::add(&mut supported, settings, session)?;
         Ok(Self {
@@ -139,10 +141,7 @@ impl<'a> NativeLink<'a> {
     fn resolve(&self) -> Result<(ResolvedLink, PathBuf)> {
         self.linkers.check_replaceable()?;
         let folder = tempfile::tempdir_in(self.session.scratch())?.keep();
-        Ok((
-            choice::resolve(self.line(), &folder, &self.session.workers)?,
-            folder,
-        ))
+        Ok((choice::resolve(self.line(), &folder)?, folder))
     }
 }
 

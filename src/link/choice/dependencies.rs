@@ -26,8 +26,11 @@ pub fn check(resolution: &Resolution<'_>, files: &Files, options: &KnownOptions<
     for (path, content) in &indirect {
         for (name, usage) in Library::parse(content)?.symbols()? {
             let state = resolution.symbols.get(name);
-            let is_open =
-                state.is_used_by_object && !state.is_defined() && usage == LibraryUse::Defines;
+            // Position-independent code leaves a weak reference to the loader under both linkers.
+            let is_open = state.is_used_by_object
+                && !state.is_defined()
+                && usage == LibraryUse::Defines
+                && !options.is_position_independent;
             ensure!(
                 state.is_hidden || !(state.is_in_object || is_open),
                 "the program shares {} with {}, which it does not link itself",

@@ -1,13 +1,10 @@
 //! Opens the inputs of a link, and replaces each linker script by the files that it lists.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::Read;
-use std::ops::Deref;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use object::read::archive::{ArchiveFile, ArchiveMember};
@@ -15,18 +12,11 @@ use object::{archive, elf};
 use rustc_hash::FxHashMap;
 
 use super::script;
-use crate::format::mapped_file::map;
 use crate::link::archive::is_archive;
 use crate::link::line::{Input, Line};
-use crate::toolchain::workers::Workers;
+use crate::link::opened::FileContent;
 
 const MAX_SCRIPT_DEPTH: usize = 8;
-/// Up to this size, reading a file is quicker than mapping it.
-const SMALL_FILE: u64 = 32 << 10;
-/// Fewer files than this are not worth another thread.
-const FILES_A_THREAD: usize = 100;
-
-type Content = Box<dyn Deref<Target = [u8]> + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FileKind {
@@ -40,11 +30,11 @@ pub enum FileKind {
 pub struct InputFile {
     pub input: Input,
     pub kind: FileKind,
-    content: Content,
+    content: FileContent,
     /// Whether a script names it.
     pub is_from_script: bool,
     /// The members of a thin archive, by name.
-    outside: FxHashMap<Vec<u8>, Content>,
+    outside: FxHashMap<Vec<u8>, FileContent>,
 }
 
 impl InputFile {
@@ -74,31 +64,17 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn read(line: &Line, workers: &Workers) -> Result<Self> {
+    pub fn read(line: &Line) -> Result<Self> {
         let inputs = line.inputs();
         ensure!(
             inputs.len() == line.files().count() + line.values("l library").count(),
             "a library is missing"
         );
-        let opened: Vec<_> = inputs
-            .iter()
-            .map(|it| (&it.path, OnceLock::new()))
-            .collect();
-        workers.for_each(
-            &Vec::from_iter(opened.chunks(FILES_A_THREAD)),
-            None,
-            |chunk| {
-                chunk
-                    .iter()
-                    .try_for_each(|(path, slot)| open(path).map(|it| _ = slot.set(it)))
-            },
-        )?;
-        let mut contents = opened.into_iter().filter_map(|(_, slot)| slot.into_inner());
         let mut files = Self::default();
         for run in inputs.chunk_by(|left, right| left.group_start == right.group_start) {
             let mut entries = Vec::new();
-            for (input, content) in run.iter().zip(&mut contents) {
-                files.add(input.clone(), content, line, 0, &mut entries)?;
+            for input in run {
+                files.add(input.clone(), line, 0, &mut entries)?;
             }
             match run[0].group_start {
                 Some(_) => files.entries.push(Entry::Group(entries)),
@@ -117,18 +93,18 @@ impl Files {
     fn add(
         &mut self,
         input: Input,
-        content: Content,
         line: &Line,
         depth: usize,
         entries: &mut Vec<Entry>,
     ) -> Result<()> {
+        let content = line.opened.get(&input.path)?;
         let kind = kind_of(&content);
         let mut outside = FxHashMap::default();
         if content.starts_with(&archive::THIN_MAGIC) {
-            for member in ArchiveFile::parse(&**content)?.members() {
+            for member in ArchiveFile::parse(&*content)?.members() {
                 let name = member?.name();
                 let path = input.path.with_file_name(OsStr::from_bytes(name));
-                outside.insert(name.to_owned(), open(&path)?);
+                outside.insert(name.to_owned(), line.opened.get(&path)?);
             }
         }
         if kind == FileKind::Script {
@@ -167,8 +143,7 @@ impl Files {
                     is_as_needed: is_as_needed || script.is_as_needed,
                     ..script.clone()
                 };
-                let content = open(&input.path)?;
-                self.add(input, content, line, depth, &mut listed)?;
+                self.add(input, line, depth, &mut listed)?;
             }
             match list.is_group {
                 true => entries.push(Entry::Group(listed)),
@@ -198,24 +173,6 @@ impl Files {
         );
         Ok(())
     }
-}
-
-fn open(path: &Path) -> Result<Content> {
-    let read = || {
-        let file = fs::metadata(path)
-            .ok()
-            .filter(|it| it.is_file() && it.len() <= SMALL_FILE)?;
-        let mut content = vec![0; file.len() as usize];
-        File::open(path)
-            .ok()?
-            .read_exact(&mut content)
-            .ok()
-            .map(|()| content)
-    };
-    Ok(match read() {
-        Some(content) => Box::new(content),
-        None => Box::new(map(path)?),
-    })
 }
 
 fn kind_of(content: &[u8]) -> FileKind {

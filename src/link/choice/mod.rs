@@ -24,7 +24,6 @@ use self::options::KnownOptions;
 use self::resolution::{Resolution, Taken};
 use super::archive;
 use super::line::Line;
-use crate::toolchain::workers::Workers;
 
 /// A link from which lld makes the program that GNU ld would.
 pub struct ResolvedLink {
@@ -39,9 +38,9 @@ pub fn check_options(line: &Line) -> Result<()> {
 }
 
 /// Resolves `line`. The archive members that it needs are copied to `folder`.
-pub fn resolve(line: &Line, folder: &Path, workers: &Workers) -> Result<ResolvedLink> {
+pub fn resolve(line: &Line, folder: &Path) -> Result<ResolvedLink> {
     let options = KnownOptions::of(line)?;
-    let files = Files::read(line, workers)?;
+    let files = Files::read(line)?;
     let resolution = Resolution::of(&files, &options)?;
     dependencies::check(&resolution, &files, &options)?;
 

@@ -12,7 +12,6 @@ use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::producer;
-use crate::format::mapped_file::map;
 use crate::ir::Module;
 use crate::link::archive::{Member, members, section};
 use crate::link::line::{Input, Line};
@@ -65,7 +64,7 @@ impl Inputs {
         };
         for input in line.inputs() {
             // The linker has better words for a file that it cannot read.
-            if let Ok(content) = map(&input.path) {
+            if let Ok(content) = line.opened.get(&input.path) {
                 (inputs.add(&input, &content, session))
                     .with_context(|| format!("cannot link {}", input.path.display()))?;
             }
@@ -183,7 +182,7 @@ pub fn holds_bitcode(line: &Line) -> bool {
     let reads_fat_objects = reads_fat_objects(line);
     let is_bitcode = |member: &Member<'_>| bitcode_in(member.bytes(), reads_fat_objects).is_some();
     line.inputs().iter().any(|Input { path, .. }| {
-        map(path).is_ok_and(|content| members(path, &content).iter().any(is_bitcode))
+        (line.opened.get(path)).is_ok_and(|content| members(path, &content).iter().any(is_bitcode))
     })
 }
 

@@ -42,6 +42,8 @@ pub struct ObjectMaker<'a> {
     /// Only a Rust link is sure to have other inputs, should all modules be empty.
     is_rust: bool,
     may_raise_level: bool,
+    /// Whether the back end does not optimise.
+    is_at_level_0: bool,
 }
 
 impl<'a> ObjectMaker<'a> {
@@ -57,6 +59,7 @@ impl<'a> ObjectMaker<'a> {
         let flags = options::for_llc(line, level);
         let is_rust = rust::kind(line).is_some();
         Ok(Self {
+            is_at_level_0: flags.contains(&"-O0".into()),
             shared_start: SharedStart::like_llc(&session.llvm, &flags)?
                 .filter(|_| split == Split::Auto),
             backend: Backend::llc(&session.llvm, flags)?.splitting(split),
@@ -123,7 +126,7 @@ impl<'a> ObjectMaker<'a> {
             return Ok((Outcome::NeedsRaisedLevel, false));
         }
         let mut is_repeatable = !carried::names_files(&module) && !includes_file(&module);
-        let (changed, only_marked) = self.passes.run(&mut module)?;
+        let (changed, only_marked) = self.passes.run(&mut module, self.is_at_level_0)?;
         is_repeatable &= only_marked;
         let is_small = task.thin.is_some() && size(task) < LARGE_MODULE;
         let mut waits = false;

@@ -60,11 +60,14 @@ impl<'a> LinkPasses<'a> {
 
     /// Runs the passes that the module's files and the link ask for. Tells whether they changed
     /// it, and whether they were pimcc's own.
-    pub fn run(&self, module: &mut Module) -> Result<(Changed, bool)> {
+    pub fn run(&self, module: &mut Module, is_at_level_0: bool) -> Result<(Changed, bool)> {
         let carried = carried::passes(module)?;
         // Early passes have run on code that pimcc compiled. For other code it is now or never.
         let needs_early_passes = carried.is_none();
         let pipeline = self.pipeline(carried.unwrap_or_default())?;
+        if is_at_level_0 && is_only_marking(&pipeline) {
+            declare_unoptimised(module)?;
+        }
         let mut changed = Changed::No;
         if needs_early_passes {
             changed = pipeline.run(ExtensionPoint::Early, module)?;
@@ -103,6 +106,22 @@ impl<'a> LinkPasses<'a> {
             .pipeline(&options, self.marking.clone().passes())?;
         Ok(pipelines.entry(passes.names).or_insert(pipeline).clone())
     }
+}
+
+/// Gives functions the attribute that clang gives them at `-O0`, and rustc does not. Their markers
+/// then pass no values from block to block, which such a back end would keep on the stack.
+fn declare_unoptimised(module: &Module) -> Result<()> {
+    for attributes in module.definitions().map(|function| function.attributes()) {
+        if !["optsize", "minsize", "optdebug"]
+            .iter()
+            .any(|it| attributes.has(it))
+        {
+            attributes.remove("alwaysinline");
+            attributes.insert("noinline")?;
+            attributes.insert("optnone")?;
+        }
+    }
+    Ok(())
 }
 
 /// A plugin may have moved since the compile, or be named through a symbolic link.

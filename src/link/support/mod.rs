@@ -31,7 +31,7 @@ pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()
     let Some(platform) = Platform::of(line, &inputs) else {
         return Ok(());
     };
-    let needs = Needs::of(&inputs);
+    let needs = Needs::of(line, &inputs);
     if !needs.has_marked_code {
         return Ok(());
     }

@@ -118,11 +118,11 @@ pub struct Needs {
 }
 
 impl Needs {
-    pub fn of(inputs: &[Input]) -> Self {
+    pub fn of(line: &Line, inputs: &[Input]) -> Self {
         let mut needs = Self::default();
         let paths: BTreeSet<_> = inputs.iter().map(|input| &input.path).collect();
         for path in paths.into_iter().filter(|path| !is_from_toolchain(path)) {
-            let Ok(content) = map(path) else {
+            let Ok(content) = line.opened.get(path) else {
                 continue;
             };
             for member in archive::members(path, &content) {

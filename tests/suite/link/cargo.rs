@@ -48,6 +48,9 @@ fn a_dev_build_marks_programs_libraries_and_tests() {
         &sandbox.sh("pimtool blocks target/debug/libshared.so"),
         " exported\n",
     );
+    // llc gives the program that the shared start of clang's back end gave.
+    sandbox.sh(&script("cargo rustc -- -Clink-arg=--pim-split=never"));
+    assert_marked_and_balanced(&sandbox, "target/debug/app");
     let tests = sandbox.sh(&script(
         "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER='pimtool trace' cargo test -p engine 2>&1",
     ));
