@@ -4,7 +4,7 @@ use crate::format::chosen::RegionKind;
 
 /// A function or a loop.
 #[derive(Clone, Debug)]
-pub struct Candidate {
+pub struct RegionCandidate {
     pub kind: RegionKind,
     /// The index of its function in the binary.
     pub function: usize,
@@ -44,7 +44,7 @@ pub struct Calls {
 /// All candidates of a program. Indices refer to `list`.
 #[derive(Debug, Default)]
 pub struct Candidates {
-    pub list: Vec<Candidate>,
+    pub list: Vec<RegionCandidate>,
     pub calls: Vec<Calls>,
     /// How many calls in the run went through a pointer.
     pub indirect_calls: f64,

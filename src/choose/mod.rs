@@ -7,7 +7,7 @@ mod overhead;
 mod pick;
 mod program;
 
-pub use candidates::Candidate;
+pub use candidates::RegionCandidate;
 pub use overhead::unavoidable_instructions;
 pub use pick::{Limits, Picked, pick};
 pub use program::candidates;

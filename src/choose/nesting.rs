@@ -16,7 +16,7 @@ struct Inner {
 }
 
 /// What runs within what, with no cycle.
-pub struct Nesting<'a> {
+pub struct WorkNesting<'a> {
     candidates: &'a Candidates,
     inner: Vec<Vec<Inner>>,
     /// Each candidate comes after all that run within it.
@@ -25,7 +25,7 @@ pub struct Nesting<'a> {
     from_outside: Vec<f64>,
 }
 
-impl<'a> Nesting<'a> {
+impl<'a> WorkNesting<'a> {
     pub fn new(candidates: &'a Candidates) -> Self {
         let list = &candidates.list;
         let mut inner = vec![Vec::new(); list.len()];

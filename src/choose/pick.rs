@@ -3,7 +3,7 @@
 
 use super::candidates::Candidates;
 use super::cold;
-use super::nesting::Nesting;
+use super::nesting::WorkNesting;
 use super::overhead::PER_ENTRY;
 use crate::format::chosen::RegionKind;
 
@@ -44,7 +44,7 @@ pub struct Picked {
 /// Chooses the regions. Those with the most work come first.
 pub fn pick(candidates: &Candidates, limits: Limits) -> Vec<Picked> {
     let list = &candidates.list;
-    let nesting = Nesting::new(candidates);
+    let nesting = WorkNesting::new(candidates);
     let with_inner = nesting.work(&vec![false; list.len()]);
     let costs: Vec<f64> = (list.iter().map(|it| it.entries * PER_ENTRY)).collect();
 

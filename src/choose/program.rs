@@ -1,6 +1,6 @@
 //! Turns a counting build and its counts into candidates.
 
-use super::candidates::{Calls, Candidate, Candidates};
+use super::candidates::{Calls, Candidates, RegionCandidate};
 use crate::binary::calls::{CallGraph, CallKind};
 use crate::binary::prediction::loop_entries;
 use crate::binary::profile::{Measured, Profile};
@@ -73,7 +73,7 @@ struct Blocks {
 }
 
 fn add_function(
-    list: &mut Vec<Candidate>,
+    list: &mut Vec<RegionCandidate>,
     (index, function): (usize, &BinaryFunction),
     [measured, whole_run]: [&[Measured]; 2],
 ) -> Blocks {
@@ -83,7 +83,7 @@ fn add_function(
     }
     let chances = chances(function, whole_run);
     let entries = loop_entries(function, measured);
-    let whole = Candidate {
+    let whole = RegionCandidate {
         kind: match starts_thread(function) {
             true => RegionKind::Thread,
             false => RegionKind::Function,
@@ -107,7 +107,7 @@ fn add_function(
     for head in headers {
         let parent = owners[function.loops_around(head).nth(1).unwrap_or(0)];
         owners[head] = list.len();
-        list.push(Candidate {
+        list.push(RegionCandidate {
             kind: RegionKind::Loop,
             head,
             parent: Some(parent),

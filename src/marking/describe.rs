@@ -5,9 +5,9 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::group::Group;
-use super::regions::Regions;
-use super::survey::{Finding, Findings};
+use super::group::FileGroup;
+use super::regions::FunctionRegions;
+use super::survey::{Findings, FunctionFinding};
 use super::{debug_body, roles};
 use crate::format::block_map::{self, FunctionRecord, Name, Place, RegionRecord, Unit};
 use crate::format::decisions::{Decision, Decisions, Side};
@@ -41,7 +41,7 @@ pub struct Describer<'m> {
 }
 
 impl<'m> Describer<'m> {
-    pub fn describe(group: &Group<'m>, findings: &Findings<'m>) -> Unit {
+    pub fn describe(group: &FileGroup<'m>, findings: &Findings<'m>) -> Unit {
         let mut describer = Self::default();
         findings.functions.iter().for_each(|it| describer.add(it));
         let digest = group.decisions.as_ref().map(decisions_setting);
@@ -54,7 +54,7 @@ impl<'m> Describer<'m> {
         }
     }
 
-    fn add(&mut self, found: &Finding<'m>) {
+    fn add(&mut self, found: &FunctionFinding<'m>) {
         let place = found.function.location().map(|at| self.place(at).0);
         let regions = found.regions.as_ref();
         let mut described = regions.map_or_else(Vec::new, |regions| self.regions(regions));
@@ -73,7 +73,7 @@ impl<'m> Describer<'m> {
         });
     }
 
-    fn regions(&mut self, regions: &Regions<'m>) -> Vec<RegionRecord> {
+    fn regions(&mut self, regions: &FunctionRegions<'m>) -> Vec<RegionRecord> {
         let forest = regions.forest();
         let mut described: BTreeMap<usize, RegionRecord> = BTreeMap::new();
         for number in regions.numbers() {
@@ -116,7 +116,12 @@ impl<'m> Describer<'m> {
         described
     }
 
-    fn describe_loop(&mut self, header: &mut RegionRecord, regions: &Regions<'m>, id: LoopId) {
+    fn describe_loop(
+        &mut self,
+        header: &mut RegionRecord,
+        regions: &FunctionRegions<'m>,
+        id: LoopId,
+    ) {
         let (forest, graph) = (regions.forest(), regions.cfg.graph());
         let branches = |blocks: Vec<usize>| {
             (blocks.into_iter()).filter_map(|number| regions.cfg.blocks()[number].terminator())
@@ -262,7 +267,11 @@ impl<'m> Describer<'m> {
 
 /// clang gives an OpenMP loop the lines of its pragma, so that most of its code lies past their
 /// `end`. In that case, this is the line of the loop itself.
-fn line_after_pragma(regions: &Regions<'_>, id: LoopId, end: SourceLocation<'_>) -> Option<u32> {
+fn line_after_pragma(
+    regions: &FunctionRegions<'_>,
+    id: LoopId,
+    end: SourceLocation<'_>,
+) -> Option<u32> {
     let lines = |block: &Block<'_>| -> Vec<u32> {
         let is_beside =
             |at: &SourceLocation<'_>| at.function == end.function && at.file == end.file;

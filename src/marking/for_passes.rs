@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::settings::{Roi, RoiCalls, Settings};
-use super::site::Event;
-use super::survey::{Finding, Surveyor};
+use super::site::MarkerEvent;
+use super::survey::{FunctionFinding, Surveyor};
 use super::{group, roi};
 use crate::format::ids::RegionId;
 use crate::passes::{Context, Pass, RoiSource, Surveyed};
@@ -27,7 +27,7 @@ fn survey<'m>(defaults: &Settings, cx: &Context<'m>) -> Result<Vec<Surveyed<'m>>
     Ok(all)
 }
 
-fn surveyed<'m>(found: &Finding<'m>, settings: &Settings) -> Surveyed<'m> {
+fn surveyed<'m>(found: &FunctionFinding<'m>, settings: &Settings) -> Surveyed<'m> {
     let id = found.identity.id;
     let regions = found.regions.iter().flat_map(|regions| {
         (regions.cfg.blocks().iter().enumerate()).filter_map(move |(number, &block)| {
@@ -35,7 +35,7 @@ fn surveyed<'m>(found: &Finding<'m>, settings: &Settings) -> Surveyed<'m> {
         })
     });
     let roi_macros = (found.function.instructions())
-        .filter_map(|it| Some((it, matches!(roi::manual_event(it)?, Event::Start(_)))));
+        .filter_map(|it| Some((it, matches!(roi::manual_event(it)?, MarkerEvent::Start(_)))));
     let roi = match settings.roi {
         Roi::Function(_) => RoiSource::Function {
             skipped: settings.roi_skip,

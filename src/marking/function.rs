@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::placement::{self, Coverage};
-use super::regions::{self, Regions};
+use super::regions::{self, FunctionRegions};
 use super::roles::is_main;
-use super::site::{self, Event, Site};
+use super::site::{self, MarkerEvent, MarkerSite};
 use super::support::Runtime;
 use super::x86_64::asm::Asm;
 use super::x86_64::guard::Guard;
@@ -38,7 +38,7 @@ pub struct Job<'a, 'm> {
     pub former: Option<FormerIds>,
     pub kind: &'a Kind,
     /// Its regions, if it is selected.
-    pub regions: Option<Regions<'m>>,
+    pub regions: Option<FunctionRegions<'m>>,
     pub decisions: Option<&'a Decisions>,
     /// Whether `--pim-offload` names it.
     pub is_offloaded: bool,
@@ -117,7 +117,7 @@ impl<'m> Job<'_, 'm> {
 
     fn write(
         &self,
-        site: &Site<'m>,
+        site: &MarkerSite<'m>,
         asm: &mut Asm<'m>,
         writer: &mut Option<Box<dyn Writer<'m> + 'm>>,
         has_notes: bool,
@@ -131,11 +131,14 @@ impl<'m> Job<'_, 'm> {
         // Nothing marks an end there, so a block's code runs on to the next start.
         let ends_are_silent = self.kind.protocol == Protocol::Silent
             && self.kind.writer.is_some()
-            && self.regions.as_ref().is_none_or(Regions::are_blocks);
+            && self
+                .regions
+                .as_ref()
+                .is_none_or(FunctionRegions::are_blocks);
         for step in &site.steps {
             let (open, ends) = match step.event {
-                Some(Event::Start(open)) => (Some(open), false),
-                Some(Event::End(open)) => (Some(open), true),
+                Some(MarkerEvent::Start(open)) => (Some(open), false),
+                Some(MarkerEvent::End(open)) => (Some(open), true),
                 None => (None, false),
             };
             match (open, &mut *writer, &self.guard) {
@@ -186,7 +189,7 @@ impl<'m> Job<'_, 'm> {
         self.is_roi && self.guard.as_ref().is_some_and(|guard| !guard.is_default)
     }
 
-    fn base(&self, regions: Option<&Regions<'m>>) -> Vec<Open> {
+    fn base(&self, regions: Option<&FunctionRegions<'m>>) -> Vec<Open> {
         let main = (is_main(self.function) && self.kind.writer.is_some()).then(|| Region {
             id: RegionId::MAIN,
             whole_function: true,
@@ -222,7 +225,7 @@ impl<'m> Job<'_, 'm> {
         let numbers: Vec<u64> = self
             .regions
             .iter()
-            .flat_map(Regions::numbers)
+            .flat_map(FunctionRegions::numbers)
             .map(|n| n as u64)
             .collect();
         let is_offloaded = |&number: &u64| self.side(RegionId::new(self.id.0, number)).is_some();
@@ -230,7 +233,10 @@ impl<'m> Job<'_, 'm> {
             function: self.function,
             id: self.id,
             marks_every_block: surroundings.has_notes
-                && self.regions.as_ref().is_some_and(Regions::are_blocks),
+                && self
+                    .regions
+                    .as_ref()
+                    .is_some_and(FunctionRegions::are_blocks),
             is_entered_seldom: surroundings.has_notes
                 && self.regions.as_ref().is_some_and(|it| it.are_chosen),
             has_sides: numbers.iter().any(is_offloaded),

@@ -12,7 +12,7 @@ use crate::format::decisions::Decisions;
 use crate::ir::{Function, Module};
 
 /// Functions that came from one source file, with that file's settings.
-pub struct Group<'m> {
+pub struct FileGroup<'m> {
     pub settings: Settings,
     pub source: String,
     pub decisions: Option<Decisions>,
@@ -21,7 +21,7 @@ pub struct Group<'m> {
 }
 
 /// The groups of the functions that can be marked. Those that carry no settings get `defaults`.
-pub fn all<'m>(module: &'m Module, defaults: &Settings) -> Result<Vec<Group<'m>>> {
+pub fn all<'m>(module: &'m Module, defaults: &Settings) -> Result<Vec<FileGroup<'m>>> {
     let origin_of = carried::in_module(module);
     let mut by_origin: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for function in module.definitions().filter(|&it| roles::can_be_marked(it)) {
@@ -35,7 +35,7 @@ pub fn all<'m>(module: &'m Module, defaults: &Settings) -> Result<Vec<Group<'m>>
             Some(text) => carried::decode(text)?,
             None => (defaults.clone(), source_of(module)),
         };
-        Ok(Group {
+        Ok(FileGroup {
             decisions: (settings.decisions.as_deref().map(Decisions::read)).transpose()?,
             chosen: (settings.regions.as_deref().map(ChosenRegions::read)).transpose()?,
             settings,

@@ -30,5 +30,5 @@ pub use describe::decisions_setting;
 pub use flags::MarkingFlags;
 pub(crate) use for_passes::survey_pass;
 pub use module::{Marking, check_target};
-pub use settings::{Granularity, Marker, Roi, RoiCalls, Settings};
+pub use settings::{Marker, Roi, Settings};
 pub(crate) use support::OWN_ASM;

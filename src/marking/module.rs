@@ -96,7 +96,7 @@ impl ModulePass for Marking {
             }));
         }
 
-        let tracks_frames = |(kind, group): &(Kind, group::Group<'_>)| {
+        let tracks_frames = |(kind, group): &(Kind, group::FileGroup<'_>)| {
             kind.protocol != Protocol::Silent
                 || (kind.roi.is_some() && matches!(group.settings.roi, Roi::Function(_)))
         };

@@ -6,8 +6,8 @@
 use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::regions::Regions;
-use super::site::{Event, Site, Step, real_call};
+use super::regions::FunctionRegions;
+use super::site::{MarkerEvent, MarkerSite, MarkerStep, real_call};
 use super::x86_64::is_fixed_slot;
 use super::{roi, tail_calls};
 use crate::format::frame_notes::{Open, Region};
@@ -19,7 +19,7 @@ pub struct Coverage<'a, 'm> {
     /// What is open for the whole call.
     pub base: Vec<Open>,
     /// The blocks or loops, if they get markers.
-    pub regions: Option<&'a Regions<'m>>,
+    pub regions: Option<&'a FunctionRegions<'m>>,
     pub region: &'a dyn Fn(usize) -> Region,
     /// Whether returns wait for calls in tail position.
     pub outlasts_tail_calls: bool,
@@ -30,7 +30,7 @@ pub struct Coverage<'a, 'm> {
 }
 
 /// The sites of `plan`'s function in the order of its blocks. The first is at its entry.
-pub fn place<'m>(plan: &Coverage<'_, 'm>) -> Result<Vec<Site<'m>>> {
+pub fn place<'m>(plan: &Coverage<'_, 'm>) -> Result<Vec<MarkerSite<'m>>> {
     let blocks: Vec<Block<'m>> = plan.function.blocks().collect();
     let mut only_predecessors = FxHashMap::default();
     for &block in &blocks {
@@ -61,12 +61,12 @@ struct Placer<'a, 'm> {
     plan: &'a Coverage<'a, 'm>,
     /// For each block, the one block that leads to it, if there is just one.
     only_predecessors: FxHashMap<Block<'m>, Option<Block<'m>>>,
-    sites: FxHashMap<Block<'m>, Vec<Site<'m>>>,
+    sites: FxHashMap<Block<'m>, Vec<MarkerSite<'m>>>,
 }
 
 impl<'m> Placer<'_, 'm> {
     fn blocks_are_regions(&self) -> bool {
-        self.plan.regions.is_some_and(Regions::are_blocks)
+        self.plan.regions.is_some_and(FunctionRegions::are_blocks)
     }
 
     /// Whether the frame has something open in any of its blocks.
@@ -150,7 +150,7 @@ impl<'m> Placer<'_, 'm> {
         let mut may_have_left_block = false;
         for instruction in body() {
             if self.plan.program_ends.contains(&instruction) {
-                self.push(instruction, Some(Event::End(Open::Roi)), &inside);
+                self.push(instruction, Some(MarkerEvent::End(Open::Roi)), &inside);
             } else if let Some(event) = roi::manual_event(instruction) {
                 self.push(instruction, Some(event), &inside);
             } else if let Some(call) = real_call(instruction).filter(|_| self.ever_holds_any()) {
@@ -226,22 +226,22 @@ impl<'m> Placer<'_, 'm> {
             .take_while(|(old, new)| old == new)
             .count();
         for depth in (shared..from.len()).rev() {
-            self.push(before, Some(Event::End(from[depth])), &from[..depth]);
+            self.push(before, Some(MarkerEvent::End(from[depth])), &from[..depth]);
         }
         for depth in shared..to.len() {
-            self.push(before, Some(Event::Start(to[depth])), &to[..=depth]);
+            self.push(before, Some(MarkerEvent::Start(to[depth])), &to[..=depth]);
         }
     }
 
-    fn push(&mut self, before: Instruction<'m>, event: Option<Event>, open: &[Open]) {
-        let step = Step {
+    fn push(&mut self, before: Instruction<'m>, event: Option<MarkerEvent>, open: &[Open]) {
+        let step = MarkerStep {
             event,
             open: open.to_vec(),
         };
         let sites = self.sites.entry(before.block()).or_default();
         match sites.last_mut() {
             Some(site) if site.before == before => site.steps.push(step),
-            _ => sites.push(Site {
+            _ => sites.push(MarkerSite {
                 before,
                 steps: vec![step],
                 spares_rcx: false,

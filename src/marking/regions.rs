@@ -15,7 +15,7 @@ use crate::passes::analysis::{Cfg, Loops};
 /// The number of the region that is a whole function. No loop has the entry block as its header.
 pub const FUNCTION: usize = 0;
 
-pub struct Regions<'m> {
+pub struct FunctionRegions<'m> {
     /// The function's graph before marking changed it.
     pub cfg: Rc<Cfg<'m>>,
     loops: Rc<Loops<'m>>,
@@ -27,7 +27,7 @@ pub struct Regions<'m> {
     pub are_chosen: bool,
 }
 
-impl<'m> Regions<'m> {
+impl<'m> FunctionRegions<'m> {
     /// The regions that the granularity gives `function`.
     pub fn of(function: Function<'m>, settings: &Settings, cx: &Context<'m>) -> Self {
         let mut regions = Self::blocks(function, cx);

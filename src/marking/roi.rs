@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::patterns::Patterns;
 use super::roles;
-use super::site::Event;
+use super::site::MarkerEvent;
 use crate::format::frame_notes::Open;
 use crate::ir::{Builder, Function, Instruction, Module};
 
@@ -17,10 +17,10 @@ const FORTRAN_ENDS: [&str; 4] = [
 ];
 
 /// What `PIMCC_ROI_START()` or `PIMCC_ROI_END()` of pimcc.h asks for, if `instruction` is one.
-pub fn manual_event(instruction: Instruction<'_>) -> Option<Event> {
+pub fn manual_event(instruction: Instruction<'_>) -> Option<MarkerEvent> {
     match instruction.as_call()?.inline_asm()?.text {
-        b"/* pimcc: roi start */" => Some(Event::Start(Open::Roi)),
-        b"/* pimcc: roi end */" => Some(Event::End(Open::Roi)),
+        b"/* pimcc: roi start */" => Some(MarkerEvent::Start(Open::Roi)),
+        b"/* pimcc: roi end */" => Some(MarkerEvent::End(Open::Roi)),
         _ => None,
     }
 }

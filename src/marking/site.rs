@@ -6,21 +6,21 @@ use crate::ir::{Call, Instruction};
 
 /// Something that the simulator is told.
 #[derive(Clone, Copy, Debug)]
-pub enum Event {
+pub enum MarkerEvent {
     Start(Open),
     End(Open),
 }
 
 /// An event, or none if the state is only restated, and the state after it.
-pub struct Step {
-    pub event: Option<Event>,
+pub struct MarkerStep {
+    pub event: Option<MarkerEvent>,
     pub open: Vec<Open>,
 }
 
 /// The steps that go before one instruction.
-pub struct Site<'m> {
+pub struct MarkerSite<'m> {
     pub before: Instruction<'m>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<MarkerStep>,
     /// Whether the block's own code leaves rcx alone, so that its number can stay there.
     pub spares_rcx: bool,
 }

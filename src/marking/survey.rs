@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::group::Group;
+use super::group::FileGroup;
 use super::identity::{Identities, Identity};
-use super::regions::Regions;
+use super::regions::FunctionRegions;
 use super::selection::{Annotations, Filter};
 use super::settings::{Granularity, Roi};
 use super::x86_64::{HOOKS, Kind};
@@ -16,11 +16,11 @@ use crate::ir::{Function, Instruction, Module, ValueKind};
 use crate::passes::Context;
 
 /// A function that gets markers.
-pub struct Finding<'m> {
+pub struct FunctionFinding<'m> {
     pub function: Function<'m>,
     pub identity: Identity,
     /// Its regions, if it is selected.
-    pub regions: Option<Regions<'m>>,
+    pub regions: Option<FunctionRegions<'m>>,
     /// Whether `--pim-offload` names it.
     pub is_offloaded: bool,
     /// gem5's id for its first region.
@@ -33,7 +33,7 @@ pub struct Finding<'m> {
 
 /// What was found in one group.
 pub struct Findings<'m> {
-    pub functions: Vec<Finding<'m>>,
+    pub functions: Vec<FunctionFinding<'m>>,
     /// The globs of `--pim-only` and `--pim-skip` that match nothing in it.
     pub unmatched: Vec<String>,
 }
@@ -60,13 +60,13 @@ impl<'m> Surveyor<'m> {
     }
 
     /// Whether the region of interest of `group` is `main`, as far as this module can tell.
-    pub fn has_default_roi(&self, group: &Group<'m>) -> bool {
+    pub fn has_default_roi(&self, group: &FileGroup<'m>) -> bool {
         group.settings.roi == Roi::Main && self.with_manual_roi.is_empty()
     }
 
     pub fn survey(
         &mut self,
-        group: &Group<'m>,
+        group: &FileGroup<'m>,
         kind: &Kind,
         cx: &Context<'m>,
     ) -> Result<Findings<'m>> {
@@ -89,12 +89,12 @@ impl<'m> Surveyor<'m> {
 
     fn finding(
         &mut self,
-        group: &Group<'m>,
+        group: &FileGroup<'m>,
         function: Function<'m>,
         is_selected: bool,
         offload_position: Option<usize>,
         cx: &Context<'m>,
-    ) -> Result<Option<Finding<'m>>> {
+    ) -> Result<Option<FunctionFinding<'m>>> {
         let settings = &group.settings;
         let is_main = roles::is_main(function);
         let is_roi = match &settings.roi {
@@ -119,14 +119,14 @@ impl<'m> Surveyor<'m> {
         let (identity, regions) = match &group.chosen {
             None if is_offloaded => (
                 (self.identities).assign(function, &group.source, (Granularity::Function, 0))?,
-                Some(Regions::offloaded(function, cx)),
+                Some(FunctionRegions::offloaded(function, cx)),
             ),
             None => {
                 let shape = (settings.granularity, settings.loop_depth());
                 let identity = self.identities.assign(function, &group.source, shape)?;
                 (
                     identity,
-                    is_selected.then(|| Regions::of(function, settings, cx)),
+                    is_selected.then(|| FunctionRegions::of(function, settings, cx)),
                 )
             }
             // The file names a function by the id that it had in the counting build.
@@ -138,10 +138,11 @@ impl<'m> Surveyor<'m> {
                 is_listed |= chosen.has_namesake(counted.id);
                 let id =
                     choice.map_or_else(|| Choice::none(counted.id).marked_id(), Choice::marked_id);
-                let regions = choice.map(|choice| Regions::chosen(function, choice, cx));
+                let regions = choice.map(|choice| FunctionRegions::chosen(function, choice, cx));
                 let mut regions = regions.transpose().map_err(|error| chosen.blame(error))?;
                 if is_offloaded {
-                    let regions = regions.get_or_insert_with(|| Regions::offloaded(function, cx));
+                    let regions =
+                        regions.get_or_insert_with(|| FunctionRegions::offloaded(function, cx));
                     regions.whole = Some(RegionKind::Thread);
                 }
                 first_work_id = choice.map_or(0, |it| offload::first_work_id(settings, chosen, it));
@@ -149,7 +150,7 @@ impl<'m> Surveyor<'m> {
                 (identity, regions)
             }
         };
-        Ok((regions.is_some() || is_listed).then_some(Finding {
+        Ok((regions.is_some() || is_listed).then_some(FunctionFinding {
             function,
             identity,
             regions,

@@ -12,7 +12,7 @@ use super::region_table::{RegionTable, Subject};
 use super::table::{Cell, Format, FormatOption};
 use crate::binary::profile::Profile;
 use crate::binary::{Binary, Contents, ScopeKind};
-use crate::choose::{self, Candidate, Limits, Picked};
+use crate::choose::{self, Limits, Picked, RegionCandidate};
 use crate::format::chosen::{self, RegionKind};
 use crate::format::counts::Span;
 
@@ -52,7 +52,7 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 /// A chosen region, in the user's terms.
 struct Row<'a> {
     subject: Subject<'a>,
-    candidate: &'a Candidate,
+    candidate: &'a RegionCandidate,
     picked: &'a Picked,
 }
 
@@ -175,7 +175,7 @@ impl Args {
 }
 
 impl<'a> Row<'a> {
-    fn new(binary: &'a Binary, candidate: &'a Candidate, picked: &'a Picked) -> Self {
+    fn new(binary: &'a Binary, candidate: &'a RegionCandidate, picked: &'a Picked) -> Self {
         let function = &binary.functions()[candidate.function];
         let kind = match candidate.kind {
             RegionKind::Loop => ScopeKind::Loop,
