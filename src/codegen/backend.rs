@@ -10,9 +10,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
 use super::partition::{Costs, Partition};
-use super::{bare_markers, join, safety};
+use super::{join, safety};
 use crate::ir::{Module, UseListOrder};
-use crate::passes::Changed;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
 use crate::toolchain::{Llvm, Tool};
@@ -20,7 +19,7 @@ use crate::toolchain::{Llvm, Tool};
 /// Like clang's own back end, llc need not verify the IR. It would do so twice with debug information.
 const LLC_TRUSTS_INPUT: [&str; 2] = ["-disable-verify", "-disable-auto-upgrade-debug-info"];
 
-/// A module with this many bytes of bitcode is freed before the back end needs the memory.
+/// A module with this many bytes of bitcode is freed while the back end runs, to save memory.
 const LARGE_BITCODE: u64 = 1 << 20;
 
 /// When a module's code is generated in parts, which can use several cores.
@@ -45,7 +44,6 @@ pub struct Backend {
     /// Why modules must stay whole, if they must.
     whole_because: Option<String>,
     may_bind_exports: bool,
-    strips_markers: bool,
 }
 
 /// A module on its way to the back end. A second back end can have it after the first.
@@ -73,9 +71,6 @@ impl Backend {
         let command = CommandLine::new(llvm.tool(Tool::Llc)?, flags);
         let command = command.with(LLC_TRUSTS_INPUT).with(["-filetype=obj"]);
         Ok(Self {
-            strips_markers: whole_because.is_none()
-                && !is_optimising(&command)
-                && command.args.contains(&"-O0".into()),
             whole_because,
             ..Self::new(Tool::Llc, command)
         })
@@ -91,7 +86,6 @@ impl Backend {
             command,
             split: Split::default(),
             whole_because: None,
-            strips_markers: false,
         }
     }
 
@@ -106,14 +100,6 @@ impl Backend {
     /// Chooses when modules are split.
     pub fn splitting(self, split: Split) -> Self {
         Self { split, ..self }
-    }
-
-    /// Leaves the markers of unoptimised code their constraints, which is slower.
-    pub fn without_bare_markers(self) -> Self {
-        Self {
-            strips_markers: false,
-            ..self
-        }
     }
 
     /// Keeps every module whole, for a reason that the flags do not show.
@@ -159,25 +145,8 @@ impl Backend {
         Ok(self.run(&mut input, output, session)?.output)
     }
 
-    /// Takes their constraints from the markers of `module`, if this back end allows for that.
-    pub fn strip_markers(&self, module: &Module) -> Result<Changed> {
-        if !self.strips_markers {
-            return Ok(Changed::No);
-        }
-        let changed = bare_markers::strip_constraints(module)?;
-        if changed != Changed::No {
-            module.trust_edits();
-        }
-        Ok(changed)
-    }
-
     /// Writes the code of `input` to `output`.
     pub fn run(&self, input: &mut Input, output: &Path, session: &Session) -> Result<Generated> {
-        if let Some(module) = &input.module
-            && self.strip_markers(module)? != Changed::No
-        {
-            input.file = None;
-        }
         let (output, parts) = match self.run_in_parts(input, session) {
             Ok((object, count)) => {
                 write(output, &object)?;
@@ -188,12 +157,19 @@ impl Backend {
                 };
                 (silence, Ok(count))
             }
-            Err(reason) => {
-                let command = self.command(input.whole_file()?, output);
-                (session.run(&command)?, Err(reason))
-            }
+            Err(reason) => (self.run_whole(input, output, session)?, Err(reason)),
         };
         Ok(Generated { output, parts })
+    }
+
+    fn run_whole(&self, input: &mut Input, output: &Path, session: &Session) -> Result<Output> {
+        let file = input.whole_file()?;
+        let (command, size) = (self.command(file, output), fs::metadata(file)?.len());
+        let run = || session.run(&command);
+        match input.module.take_if(|_| size > LARGE_BITCODE) {
+            Some(module) => alongside(run, || module.release()),
+            None => run(),
+        }
     }
 
     /// The joined object and the number of its parts, or the reason to take the plain way.
@@ -229,18 +205,14 @@ impl Backend {
             Ok(())
         };
         let compile_all = || session.workers.for_each(&files, None, compile_next);
-        // The first parts are compiled while this thread, which owns the module, writes the others.
-        thread::scope(|scope| {
-            let compiling = thread::Builder::new().spawn_scoped(scope, compile_all);
+        // The first parts are compiled while the others are being written.
+        alongside(compile_all, || {
             for (part, file) in files.iter().enumerate() {
-                write(file, &partition.bitcode(part))?;
-                _ = sender.send(file);
+                if write(file, &partition.bitcode(part)).is_ok() {
+                    _ = sender.send(file);
+                }
             }
             drop(sender);
-            match compiling {
-                Ok(thread) => thread.join().unwrap_or_else(|it| panic::resume_unwind(it)),
-                Err(_) => compile_all(),
-            }
         })?;
         let objects = files.iter().map(|file| fs::read(file.with_extension("o")));
         let joined = join::join(&objects.collect::<Result<Vec<_>, _>>()?)?;
@@ -280,11 +252,21 @@ impl Input {
                 file
             }
         };
-        if fs::metadata(&file)?.len() > LARGE_BITCODE {
-            self.module.take().into_iter().for_each(Module::release);
-        }
         Ok(self.file.insert(file))
     }
+}
+
+/// Runs `work` on another thread while this one, which owns the module, does `meanwhile`. If no
+/// thread can start, `work` comes afterwards.
+fn alongside<T: Send>(work: impl Fn() -> T + Sync, meanwhile: impl FnOnce()) -> T {
+    thread::scope(|scope| {
+        let working = thread::Builder::new().spawn_scoped(scope, &work);
+        meanwhile();
+        match working {
+            Ok(thread) => thread.join().unwrap_or_else(|it| panic::resume_unwind(it)),
+            Err(_) => work(),
+        }
+    })
 }
 
 fn is_optimising(command: &CommandLine) -> bool {

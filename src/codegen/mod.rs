@@ -6,7 +6,6 @@
 
 mod assembly;
 mod backend;
-mod bare_markers;
 mod join;
 mod partition;
 mod relocatable;

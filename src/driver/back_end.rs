@@ -40,9 +40,6 @@ pub fn choose(
         backend = backend.with_interposable_exports();
     }
     let marks = options.settings.marker != Marker::None;
-    if options.no_bare_markers || !marks {
-        backend = backend.without_bare_markers();
-    }
     // Without markers the object must be the one that the plain compiler makes.
     let split = match options.split {
         Split::Auto if !marks => Split::Never,

@@ -51,10 +51,6 @@ pub struct Options {
     #[arg(value_enum, default_value_t)]
     pub split: Split,
 
-    /// At -O0, tell LLVM which registers each marker overwrites, as at other levels; this is slower
-    #[arg(long = "pim-no-bare-markers")]
-    pub no_bare_markers: bool,
-
     /// Print what would run, and why, without running it
     #[arg(long = "pim-explain")]
     pub explain: bool,

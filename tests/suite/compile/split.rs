@@ -1,4 +1,4 @@
-//! The short cuts of code generation, held against the plain way: the split, and bare markers.
+//! A module's code may be generated in parts, which must not show in the result.
 
 use crate::support::Sandbox;
 
@@ -90,8 +90,7 @@ fn random_programs_behave_as_with_clang() {
              csmith --seed {seed} --max-funcs 5 --max-block-depth 3 > a.c; flags='{level} -w -I/usr/include/csmith'
              clang $flags a.c -o plain; timeout 20 ./plain > expected
              pimcc $flags -c -emit-llvm a.c -o marked.bc; compare {level}
-             pimcc {level} --pim-no-bare-markers -c marked.bc -o constrained.o
-             for way in whole parts constrained; do clang $way.o -o $way; timeout 20 ./$way | cmp - expected; done"
+             for way in whole parts; do clang $way.o -o $way; timeout 20 ./$way | cmp - expected; done"
         ));
     }
     assert!(times_split(&sandbox) >= 3, "{}", sandbox.sh("cat log"));
@@ -144,27 +143,6 @@ fn what_is_not_known_to_be_safe_stays_whole() {
         );
     }
 }
-
-#[test]
-fn bare_markers_give_the_events_of_constrained_ones() {
-    let sandbox = Sandbox::new();
-    for source in ["shapes.c", "exceptions.cc"] {
-        let events = ["", "--pim-no-bare-markers"].map(|flag| {
-            let compile = format!("pimcc {flag} -w -c $PROGRAMS/balance/{source} -o a.o");
-            let printed = sandbox.sh(&format!(
-                "{compile}; cksum a.o >> sums; pimcc++ a.o; ./a.out"
-            ));
-            (
-                printed,
-                sandbox.sh("pimtool trace -o events ./a.out >&2; cut -d' ' -f2- events"),
-            )
-        });
-        assert!(events[0] == events[1] && !events[0].1.is_empty());
-    }
-    assert_eq!(sandbox.sh("sort -u sums | wc -l"), "4\n");
-}
-
-const SYMBOLS: &str = "symbols() { nm --defined-only $1 | cut -c18- | grep -Ev 'pimcc|GCC_except| \\.L|DW\\.ref|jumps.*labels' | sort; }";
 
 #[test]
 fn the_object_has_clangs_symbols_and_behaviour() {
