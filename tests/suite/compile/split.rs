@@ -22,6 +22,8 @@ compare() {
 behaviour() { timeout 20 "$@" 2>&1 && echo 0 || echo $?; }
 "#;
 
+const SYMBOLS: &str = "symbols() { nm --defined-only $1 | cut -c18- | grep -Ev 'pimcc|GCC_except| \\.L|DW\\.ref|jumps.*labels' | sort; }";
+
 fn times_split(sandbox: &Sandbox) -> usize {
     String::from_utf8_lossy(&sandbox.read("log"))
         .matches(" parts\n")
@@ -33,18 +35,22 @@ fn every_test_program_gives_the_same_object_in_parts() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!(
         r#"{COMPARE}
-        # Plugins and the drivers of real projects need headers from elsewhere.
-        for source in $(grep -rLE '#include ["<](llvm/|lauxlib|lua|sqlite|zlib|zstd|mpi)' $PROGRAMS \
-                          --include='*.c' --include='*.cc' --include='*.cpp' | sort); do
-          echo $source >&2; standard=-std=c++20; [[ $source != *.c ]] || standard=
-          pimcc -O1 -w $standard -fopenmp -I$ROOT/wrappers -c -emit-llvm $source -o marked.bc
+        for source in $(grep -rL 'include "llvm/' $PROGRAMS --include='*.c' --include='*.cc' --include='*.cpp'); do
+          echo $source >&2; flags="-O1 -w -fopenmp -I$ROOT/wrappers -c -emit-llvm $source -o marked.bc"
+          [[ $source = *.c ]] || flags+=' -std=c++20'
+          ! grep -q immintrin $source || flags+=' -mavx2'
+          if ! pimcc $flags 2> errors; then
+            # It needs headers or macros that only its own test supplies.
+            if clang $flags 2>/dev/null; then cat errors >&2; exit 1; fi
+            continue
+          fi
           compare -O1
           if [[ $source = */balance/* ]] && clang++ -fopenmp whole.o -o whole 2>/dev/null; then
             clang++ -fopenmp parts.o -o parts; diff <(behaviour ./whole) <(behaviour ./parts)
           fi
         done"#
     ));
-    assert!(times_split(&sandbox) >= 10, "{}", sandbox.sh("cat log"));
+    assert!(times_split(&sandbox) >= 15, "{}", sandbox.sh("cat log"));
 }
 
 #[test]
