@@ -286,7 +286,12 @@ impl<'m> Writer<'m> for Threaded<'m> {
 
     fn flush(&mut self, asm: &mut Asm<'m>) -> Result<()> {
         let statement = std::mem::take(&mut self.statement);
-        let (rbx, rcx, block) = (statement.rbx, statement.rcx, asm.builder.block());
+        let (rbx, mut rcx, block) = (statement.rbx, statement.rcx, asm.builder.block());
+        if self.has_sides && statement.passes_rcx_on {
+            // Each marker gives the side out anew. As one value for the whole function, it would
+            // get another register as soon as any block needs rcx, and be copied at every marker.
+            rcx.input = None;
+        }
         let rbx_output = rbx.declare(asm, statement.passes_rbx_on, RBX, "={bx}");
         let rcx_output = rcx.declare(asm, statement.passes_rcx_on, ECX, "={cx}");
         let outputs = asm.flush()?;
