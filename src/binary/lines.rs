@@ -8,7 +8,11 @@ use gimli::Reader as _;
 use rustc_hash::FxHashMap;
 
 use super::dwarf::{DebugSections, Reader};
+use super::parallel;
 use super::source::{FileNumber, Paths, Source};
+
+/// How many functions a thread reads at a time.
+const FUNCTIONS_PER_PART: usize = 8;
 
 /// One level of an instruction's inlined calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,9 +45,10 @@ struct StoredFrame {
     caller: Option<u32>,
 }
 
-struct Builder<'a> {
+#[derive(Default)]
+struct Builder {
     lines: Lines,
-    paths: &'a mut Paths,
+    paths: Vec<String>,
     /// By the address of addr2line's string, which saves hashing the text.
     files: FxHashMap<*const u8, FileNumber>,
     symbols: FxHashMap<*const u8, u32>,
@@ -55,15 +60,38 @@ struct Builder<'a> {
 impl Lines {
     /// Reads the lines of `code`, which is by rising address. Their files are added to `paths`.
     pub fn read(sections: &DebugSections, code: &[Range<u64>], paths: &mut Paths) -> Result<Self> {
-        let context = addr2line::Context::from_dwarf(sections.dwarf())?;
-        let mut builder = Builder {
-            lines: Self::default(),
-            paths,
-            files: FxHashMap::default(),
-            symbols: FxHashMap::default(),
-            chain: Vec::new(),
-            found: Vec::new(),
-        };
+        let parts = parallel::map(
+            &Vec::from_iter(code.chunks(FUNCTIONS_PER_PART)),
+            || addr2line::Context::from_dwarf(sections.dwarf()),
+            |context, code| Self::read_part(context.as_ref().map_err(|&it| it)?, code),
+        );
+        let mut all = Self::default();
+        for part in parts {
+            let (part, files) = part?;
+            let files = Vec::from_iter(files.iter().map(|path| paths.add(path)));
+            let (frames, symbols) = (all.frames.len() as u32, all.symbols.len() as u32);
+            all.rows.extend(part.rows.iter().map(|row| Row {
+                innermost: row.innermost.map(|it| it + frames),
+                ..*row
+            }));
+            all.frames
+                .extend(part.frames.iter().map(|frame| StoredFrame {
+                    file: files[frame.file as usize],
+                    line: frame.line,
+                    symbol: frame.symbol + symbols,
+                    caller: frame.caller.map(|it| it + frames),
+                }));
+            all.symbols.extend(part.symbols);
+        }
+        Ok(all)
+    }
+
+    /// The lines of `code`, whose file numbers are indices into the paths that come with them.
+    fn read_part(
+        context: &addr2line::Context<Reader>,
+        code: &[Range<u64>],
+    ) -> gimli::Result<(Self, Vec<String>)> {
+        let mut builder = Builder::default();
         for range in code {
             let mut end = range.start;
             for (address, length, location) in
@@ -75,14 +103,14 @@ impl Lines {
                     continue;
                 }
                 end = address.saturating_add(length).min(range.end);
-                let innermost = builder.chain_at(&context, address)?;
+                let innermost = builder.chain_at(context, address)?;
                 builder.push(address, innermost);
                 // One row without a line may cover the code of several inlined calls.
                 if location.line.is_none() && end > address + 1 {
                     let mut probes = [end - 1, address.midpoint(end)].into_iter();
-                    if probes.any(|it| builder.chain_at(&context, it) != Ok(innermost)) {
+                    if probes.any(|it| builder.chain_at(context, it) != Ok(innermost)) {
                         for address in address + 1..end {
-                            let innermost = builder.chain_at(&context, address)?;
+                            let innermost = builder.chain_at(context, address)?;
                             builder.push(address, innermost);
                         }
                     }
@@ -90,7 +118,7 @@ impl Lines {
                 builder.push(end, None);
             }
         }
-        Ok(builder.lines)
+        Ok((builder.lines, builder.paths))
     }
 
     /// The frames at `address` that have a line, innermost first.
@@ -113,7 +141,7 @@ impl Lines {
     }
 }
 
-impl Builder<'_> {
+impl Builder {
     fn push(&mut self, address: u64, innermost: Option<u32>) {
         let rows = &mut self.lines.rows;
         rows.pop_if(|last| last.address == address);
@@ -137,7 +165,10 @@ impl Builder<'_> {
             let name = name.transpose()?.unwrap_or_default();
             let symbols = &mut self.lines.symbols;
             self.found.push(StoredFrame {
-                file: *(self.files.entry(path.as_ptr())).or_insert_with(|| self.paths.add(path)),
+                file: *(self.files.entry(path.as_ptr())).or_insert_with(|| {
+                    self.paths.push(path.into());
+                    self.paths.len() as FileNumber - 1
+                }),
                 line,
                 symbol: *self.symbols.entry(name.as_ptr()).or_insert_with(|| {
                     symbols.push(String::from_utf8_lossy(&name).into_owned());
