@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from .measure import Command, Cost, cost, heading, interleaved, peak_memory, row, run
-from .setup import CLANG, LLVM, PIMCC, PIMTOOL, build, sources
+from .setup import CLANG, LLVM, PIMCC, sources
 
 TEMPLATES = """
 #include <array>
@@ -103,16 +103,3 @@ def large_inputs(_rounds: int) -> None:
         lines: list[Command] = [[compiler, "-c", *args] for compiler in (CLANG, PIMCC)]
         costs = interleaved({str(line[0]): partial(cost, [line]) for line in lines}, 1)
         show(name, costs, peak_memory(lines[1]) / peak_memory(lines[0]))
-
-
-def tools(rounds: int) -> None:
-    sqlite = build("sqlite", "sqlite-marked", [PIMCC], "-O2 -g")
-    heading("on SQLite", "other tool", "pimtool", "ratio")
-    for args in (["blocks"], ["asm"], ["report", "-o", "report.html"]):
-        ours: Command = [PIMTOOL, args[0], sqlite, *args[1:]]
-        compare(f"`{args[0]}` beside `objdump -d`", ["objdump", "-d", sqlite], ours, rounds + 2)
-    run([CLANG, "-O2", "-w", "-c", "-emit-llvm", sources() / "sqlite/sqlite3.c"])
-    theirs = "-passes=print<loops>,print<domtree>,print<postdomtree>"
-    passes = "--passes=print-loops,print-domtree,print-postdomtree"
-    compare("`opt` with three analyses beside opt", [LLVM / "opt", "-disable-output", theirs, "sqlite3.bc"],
-            [PIMTOOL, "opt", passes, "sqlite3.bc"], 1)

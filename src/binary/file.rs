@@ -11,7 +11,7 @@ use super::code::Code;
 use super::dwarf::DebugSections;
 use super::function::BinaryFunction;
 use super::instruction::MachineInstruction;
-use super::lines::{InlinedFrame, Lines};
+use super::lines::Lines;
 use super::source::{Paths, Source};
 use super::symbols::Symbols;
 use super::{names, parallel};
@@ -251,7 +251,7 @@ impl<'a> Binary<'a> {
     pub fn frames(
         &self,
         instruction: &MachineInstruction,
-    ) -> impl Iterator<Item = InlinedFrame<'_>> + Clone + use<'_> {
+    ) -> impl Iterator<Item = Source<'_>> + Clone + use<'_> {
         let lines = self.lines.get(instruction.image);
         let frames = lines.map(|lines| lines.at(instruction.decoded.ip(), &self.paths));
         frames.into_iter().flatten()
@@ -259,13 +259,13 @@ impl<'a> Binary<'a> {
 
     /// The line of the innermost [frame](Self::frames), which may be a library's.
     pub fn source(&self, instruction: &MachineInstruction) -> Option<Source<'_>> {
-        self.frames(instruction).next().map(|frame| frame.source)
+        self.frames(instruction).next()
     }
 
     /// The user's own line that led to `instruction`: the innermost [frame](Self::frames) that is
     /// not a library's. In a function of a library, it is that function's line.
     pub fn own_source(&self, instruction: &MachineInstruction) -> Option<Source<'_>> {
-        let sources = self.frames(instruction).map(|frame| frame.source);
+        let sources = self.frames(instruction);
         sources.reduce(|inner, outer| if inner.is_library { outer } else { inner })
     }
 

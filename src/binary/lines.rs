@@ -4,7 +4,6 @@ use std::iter;
 use std::ops::Range;
 
 use anyhow::Result;
-use gimli::Reader as _;
 use rustc_hash::FxHashMap;
 
 use super::dwarf::{DebugSections, Reader};
@@ -14,22 +13,12 @@ use super::source::{FileNumber, Paths, Source};
 /// How many functions a thread reads at a time.
 const FUNCTIONS_PER_PART: usize = 8;
 
-/// One level of an instruction's inlined calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct InlinedFrame<'a> {
-    /// The instruction's own line in the innermost frame, and the line of a call in the others.
-    pub source: Source<'a>,
-    /// The symbol of the function that holds that line, or its plain name. It may be empty.
-    pub symbol: &'a str,
-}
-
 /// The lines of some code of one image.
 #[derive(Default)]
 pub(super) struct Lines {
     /// By rising address. Each holds until the next.
     rows: Vec<Row>,
     frames: Vec<StoredFrame>,
-    symbols: Vec<String>,
 }
 
 struct Row {
@@ -41,7 +30,6 @@ struct Row {
 struct StoredFrame {
     file: FileNumber,
     line: u32,
-    symbol: u32,
     caller: Option<u32>,
 }
 
@@ -51,7 +39,6 @@ struct Builder {
     paths: Vec<String>,
     /// By the address of addr2line's string, which saves hashing the text.
     files: FxHashMap<*const u8, FileNumber>,
-    symbols: FxHashMap<*const u8, u32>,
     /// The frames of the last row, outermost first. The next row shares most of them.
     chain: Vec<u32>,
     found: Vec<StoredFrame>,
@@ -69,7 +56,7 @@ impl Lines {
         for part in parts {
             let (part, files) = part?;
             let files = Vec::from_iter(files.iter().map(|path| paths.add(path)));
-            let (frames, symbols) = (all.frames.len() as u32, all.symbols.len() as u32);
+            let frames = all.frames.len() as u32;
             all.rows.extend(part.rows.iter().map(|row| Row {
                 innermost: row.innermost.map(|it| it + frames),
                 ..*row
@@ -78,10 +65,9 @@ impl Lines {
                 .extend(part.frames.iter().map(|frame| StoredFrame {
                     file: files[frame.file as usize],
                     line: frame.line,
-                    symbol: frame.symbol + symbols,
+
                     caller: frame.caller.map(|it| it + frames),
                 }));
-            all.symbols.extend(part.symbols);
         }
         Ok(all)
     }
@@ -126,14 +112,12 @@ impl Lines {
         &'a self,
         address: u64,
         paths: &'a Paths,
-    ) -> impl Iterator<Item = InlinedFrame<'a>> + Clone + use<'a> {
+    ) -> impl Iterator<Item = Source<'a>> + Clone + use<'a> {
         let after = self.rows.partition_point(|row| row.address <= address);
         let innermost = self.rows[..after].last().and_then(|row| row.innermost);
         let frame = |index: Option<u32>| index.map(|it| self.frames[it as usize]);
-        iter::successors(frame(innermost), move |it| frame(it.caller)).map(|it| InlinedFrame {
-            source: paths.source(it.file, it.line),
-            symbol: &self.symbols[it.symbol as usize],
-        })
+        iter::successors(frame(innermost), move |it| frame(it.caller))
+            .map(|it| paths.source(it.file, it.line))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -161,19 +145,12 @@ impl Builder {
             let Some((path, line)) = frame.location.and_then(|it| it.file.zip(it.line)) else {
                 continue;
             };
-            let name = frame.function.as_ref().map(|it| it.name.to_slice());
-            let name = name.transpose()?.unwrap_or_default();
-            let symbols = &mut self.lines.symbols;
             self.found.push(StoredFrame {
                 file: *(self.files.entry(path.as_ptr())).or_insert_with(|| {
                     self.paths.push(path.into());
                     self.paths.len() as FileNumber - 1
                 }),
                 line,
-                symbol: *self.symbols.entry(name.as_ptr()).or_insert_with(|| {
-                    symbols.push(String::from_utf8_lossy(&name).into_owned());
-                    symbols.len() as u32 - 1
-                }),
                 caller: None,
             });
         }

@@ -28,7 +28,6 @@ pub use code::Code;
 pub use file::{Binary, Position};
 pub use function::{BinaryFunction, Scope, ScopeKind};
 pub use instruction::{MachineInstruction, Role};
-pub use lines::InlinedFrame;
 pub use listing::{Listing, Syntax};
 pub use names::plain_name;
 pub use source::Source;

@@ -26,7 +26,7 @@ pub struct Prediction {
 }
 
 /// One prediction for each granularity that the counts allow. `profile` must have been
-/// [weighed](Profile::weigh).
+/// [loaded](Profile::load_span) with its instructions.
 pub fn predict(binary: &Binary, profile: &Profile) -> Vec<Prediction> {
     let total = profile.total();
     let predict = |granularity: &str, starts: u64| {

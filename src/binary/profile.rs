@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::code::Code;
 use super::doubts;
 use super::file::{Binary, Position};
 pub use super::locator::Locator;
@@ -179,12 +178,7 @@ impl Profile {
         Ok(profile)
     }
 
-    /// Like [`read`](Self::read), and [weighs](Self::weigh) every function that ran.
-    pub fn load(binary: &Binary, files: &[PathBuf]) -> Result<Self> {
-        Self::load_span(binary, files, Span::Roi)
-    }
-
-    /// Like [`load`](Self::load), with the counts of `span`.
+    /// Like [`read`](Self::read), with the counts of `span`, and with [`Measured::executed`].
     pub fn load_span(binary: &Binary, files: &[PathBuf], span: Span) -> Result<Self> {
         let mut profile = Self::read_span(binary, files, span)?;
         ensure!(
@@ -270,11 +264,6 @@ impl Profile {
     /// Whether any region of the function with this index started in a counting run.
     pub fn was_counted(&self, function: usize) -> bool {
         self.samples[function].iter().any(|it| it.count > 0)
-    }
-
-    /// Fills in [`Measured::executed`] for the function with this index, whose code is `code`.
-    pub fn weigh(&mut self, function: usize, code: &Code) {
-        self.set_lengths(function, &code.path_lengths());
     }
 
     fn set_lengths(&mut self, function: usize, path_lengths: &[f64]) {

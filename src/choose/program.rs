@@ -14,7 +14,7 @@ const THREAD_STARTERS: [&str; 3] = ["pthread_create", "thrd_create", "clone"];
 const OPENMP_BODIES: [&str; 3] = ["omp_outlined", "omp_par", "omp_task_entry"];
 
 /// The functions and loops of `binary`. `profile` covers the span that is to be simulated, and
-/// must have been [weighed](Profile::weigh). `whole_run` covers everything.
+/// must have been [loaded](Profile::load_span). `whole_run` covers everything.
 pub fn candidates(binary: &Binary, profile: &Profile, whole_run: &Profile) -> Candidates {
     let mut all = Candidates::default();
     let blocks: Vec<Blocks> = (binary.functions().iter().zip(0..))

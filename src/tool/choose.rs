@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::output_file::OutputFile;
-use super::profile::{SpanOption, warn};
+use super::profile::SpanOption;
+use super::progress::warn;
 use super::region_table::{RegionTable, Subject};
 use super::table::{Cell, Format, FormatOption};
 use crate::binary::profile::Profile;

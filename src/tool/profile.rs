@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::destination::TableOptions;
-use super::progress;
+use super::progress::{self, warn};
 use crate::binary::calls::CallGraph;
 use crate::binary::profile::Profile;
 use crate::binary::{Binary, Contents, SourceOptions};
@@ -91,13 +91,6 @@ fn parse_speed(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|it: &f64| it.is_normal() && *it > 0.0);
     speed.ok_or("give a number above 0")
-}
-
-/// Shows doubts about the input.
-pub(super) fn warn(warnings: &[String]) {
-    for warning in warnings {
-        eprintln!("pimtool: warning: {warning}");
-    }
 }
 
 impl Args {

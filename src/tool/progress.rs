@@ -1,8 +1,15 @@
-//! Signs of life during long work. They go to stderr, and only if that is a terminal.
+//! What commands say on stderr: warnings, and signs of life during long work if it is a terminal.
 
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// Shows doubts about the input.
+pub fn warn(warnings: &[String]) {
+    for warning in warnings {
+        eprintln!("pimtool: warning: {warning}");
+    }
+}
 
 /// A bar for `steps` steps. It disappears when dropped.
 pub fn bar(what: &'static str, steps: usize) -> ProgressBar {

@@ -9,5 +9,5 @@ mod pointers;
 mod sites;
 mod switches;
 
-pub use graph::{CallGraph, Inclusive};
-pub use sites::{CallKind, CallSite, UnmarkedCall};
+pub use graph::CallGraph;
+pub use sites::CallKind;

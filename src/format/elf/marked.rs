@@ -52,11 +52,6 @@ impl<'a> MarkedCode<'a> {
         Ok(code)
     }
 
-    /// The function with this id.
-    pub fn function(&self, id: FunctionId) -> Option<&MarkedFunction<'a>> {
-        Some(&self.functions[*self.positions.get(&id)?])
-    }
-
     fn add(&mut self, image: ElfImage<'a>) -> Result<()> {
         let bodies = bodies::read(&image, self.images.len())?;
         let mut records: FxHashMap<FunctionId, Vec<Record>> = FxHashMap::default();

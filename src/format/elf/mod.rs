@@ -10,4 +10,4 @@ pub use bodies::{Mark, MarkedBody};
 pub use contents::Contents;
 pub use image::ElfImage;
 pub use marked::{MarkedCode, MarkedFunction, map_units};
-pub use symbols::{DefinedSymbol, defined_symbols};
+pub use symbols::defined_symbols;

@@ -193,11 +193,7 @@ impl<'b> Printer<'b> {
 
     /// The instruction's line, and the inlined calls that lead to it.
     fn chain(&self, instruction: &MachineInstruction) -> impl Iterator<Item = Source<'b>> {
-        let sources = self
-            .binary
-            .frames(instruction)
-            .map(|it| it.source)
-            .enumerate();
+        let sources = self.binary.frames(instruction).enumerate();
         (sources.filter(|(depth, it)| self.has_all_frames || *depth == 0 || !it.is_library))
             .map(|it| it.1)
     }
@@ -236,7 +232,7 @@ impl<'b> Printer<'b> {
         let subject = Subject::region(block.function, block.region);
         let each = || block.instructions.iter().copied();
         let text = |it| listing.text(block.function, block.code, it).to_owned();
-        let callers = |it| Vec::from_iter(binary.frames(it).skip(1).map(|frame| frame.source));
+        let callers = |it| Vec::from_iter(binary.frames(it).skip(1));
         let mut serializer = serde_json::Serializer::new(out);
         let mut row = serializer.serialize_map(None)?;
         row.serialize_entry("function_id", &block.function.id.to_string())?;

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use crate::binary::profile::{Measured, Profile};
 use crate::binary::{Binary, Contents};
 use crate::format::counts::Span;
-use crate::tool::profile::warn;
+use crate::tool::progress::warn;
 
 /// The files of one side.
 pub struct RunFiles<'a> {

@@ -4,7 +4,6 @@ use std::io;
 
 use rustc_hash::FxHashSet;
 
-use super::warn;
 use crate::binary::calls::CallGraph;
 use crate::binary::prediction::loop_entries;
 use crate::binary::profile::{Measure, Measured, Profile};
@@ -12,6 +11,7 @@ use crate::binary::{Binary, Position, ScopeKind, SourceFinder, SourceOptions, he
 use crate::format::symbol::demangle;
 use crate::tool::chart::Chart;
 use crate::tool::destination::Destination;
+use crate::tool::progress::warn;
 use crate::tool::region_table::Subject;
 use crate::tool::table::Cell;
 

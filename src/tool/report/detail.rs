@@ -150,10 +150,10 @@ impl<'a> DetailMaker<'a> {
         let depth = code.len() - 1;
         let users = self.binary.own_source(instruction).filter(|_| heat > 0.0);
         let mut users = users.filter(|it| !it.is_library);
-        for frame in self.binary.frames(instruction) {
-            let is_charged = users.take_if(|it| *it == frame.source).is_some() || code[depth] == 0;
-            let file = files.add(frame.source, if is_charged { heat } else { 0.0 });
-            code.extend([file as u64, frame.source.line.into()]);
+        for source in self.binary.frames(instruction) {
+            let is_charged = users.take_if(|it| *it == source).is_some() || code[depth] == 0;
+            let file = files.add(source, if is_charged { heat } else { 0.0 });
+            code.extend([file as u64, source.line.into()]);
             code[depth] += 1;
         }
     }
