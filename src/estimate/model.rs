@@ -20,12 +20,13 @@ use crate::format::memory_stream::{
     region_check,
 };
 
-/// The length of a sample, in words. A region that has none yet gets a short one whatever it costs.
-const SAMPLE_WORDS: i64 = 2048;
-const FIRST_SAMPLE_WORDS: i64 = 64;
-/// Samples may take this many words, and one in every [`SAMPLED_SHARE`] beyond.
-const FREE_SAMPLED_WORDS: u64 = 1 << 20;
-const SAMPLED_SHARE: u64 = 64;
+/// The length of a sample, in micro-operations. A region that has none yet gets a short one
+/// whatever it costs.
+const SAMPLE: i64 = 2000;
+const FIRST_SAMPLE: i64 = 100;
+/// Samples may take this many micro-operations, and one for every [`SAMPLED_SHARE`] instructions.
+const FREE_SAMPLES: u64 = 1 << 20;
+const SAMPLED_SHARE: u64 = 256;
 
 /// What OpenMP's library runs: once in a process, for each parallel region, and for each thread's
 /// share of a loop. Left out, they would make the code around a parallel loop look free on any machine.
@@ -80,14 +81,14 @@ pub struct MachineModel<'a> {
     line_shift: u32,
     user: User,
     stretch: Stretch,
-    /// The words that are left of the sample, if one is under way.
+    /// The micro-operations that are left of the sample, if one is under way.
     sample: Option<i64>,
-    sampled_words: u64,
-    all_words: u64,
+    sampled: u64,
     /// The accesses of the sampled segment so far.
     accesses: Vec<Served>,
 }
 
+#[inline(always)]
 fn word_at(words: &[AtomicU64], at: usize) -> u64 {
     words.get(at).map_or(0, |word| word.load(Ordering::Relaxed))
 }
@@ -111,8 +112,7 @@ impl<'a> MachineModel<'a> {
             user: User::default(),
             stretch: Stretch::default(),
             sample: None,
-            sampled_words: 0,
-            all_words: 0,
+            sampled: 0,
             accesses: Vec::new(),
         };
         model.add_regions();
@@ -157,7 +157,6 @@ impl<'a> MachineModel<'a> {
 
     /// Reads one piece of a thread's stream.
     pub fn read(&mut self, running: &mut Running, words: &[AtomicU64]) -> Result<()> {
-        self.all_words += words.len() as u64;
         self.accesses.clear();
         self.go_on(running);
         let mut at = 0;
@@ -219,12 +218,12 @@ impl<'a> MachineModel<'a> {
         &mut self,
         running: &mut Running,
         words: &[AtomicU64],
-        start: usize,
+        mut at: usize,
         left: i64,
     ) -> usize {
-        let (mut at, code) = (start, &mut running.process.code);
-        let mut has_ended = false;
-        while at < words.len() && !has_ended {
+        let code = &mut running.process.code;
+        let mut count = 0;
+        while at < words.len() && count < left {
             let word = word_at(words, at);
             if word & NOT_ACCESS == 0 {
                 let level = if self.tap.is_some() {
@@ -253,17 +252,17 @@ impl<'a> MachineModel<'a> {
                 });
                 self.ledger.cores[self.user.core]
                     .pipeline
-                    .run(&route.micro_ops, &self.accesses);
+                    .run(&route.micro_ops, &self.accesses, word);
                 self.accesses.clear();
-                has_ended = (at - start) as i64 >= left;
+                count += route.micro_ops.len() as i64;
             } else {
                 self.unknown_steps += 1;
             }
             at += 1;
         }
-        self.sampled_words += (at - start) as u64;
-        self.sample = Some(left - (at - start) as i64);
-        if has_ended {
+        self.sampled += count as u64;
+        self.sample = Some(left - count);
+        if count >= left {
             self.enter_stretch();
             self.sample = None;
             self.consider_sampling();
@@ -551,10 +550,10 @@ impl<'a> MachineModel<'a> {
     fn consider_sampling(&mut self) {
         let rates = &self.ledger.rates[self.user.region as usize];
         if rates.is_due() && self.is_counting {
-            if self.sampled_words < FREE_SAMPLED_WORDS + self.all_words / SAMPLED_SHARE {
-                self.sample = Some(SAMPLE_WORDS);
+            if self.sampled < FREE_SAMPLES + self.ledger.instructions / SAMPLED_SHARE {
+                self.sample = Some(SAMPLE);
             } else if rates.is_unknown() {
-                self.sample = Some(FIRST_SAMPLE_WORDS);
+                self.sample = Some(FIRST_SAMPLE);
             }
         }
     }

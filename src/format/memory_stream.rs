@@ -108,6 +108,9 @@ pub const NOT_ACCESS: u64 = 2;
 /// The low bits of a step, which ends a segment of code. Its payload is the address of the
 /// function's replica, plus twice the segment's number, plus 1 if its branch's condition held.
 pub const STEP: u64 = 2;
+/// In a step: one bit for each of the segment's first eight `select`s. The back end may have made
+/// branches of them.
+pub const CHOICES: u64 = 0xff00;
 const EVENT: u64 = 3;
 
 /// In a plain access: it writes.
@@ -122,6 +125,7 @@ pub const UPDATES: u64 = 1 << 8;
 pub const COMPUTED: u64 = 1 << 9;
 
 /// The size of a plain access, less one.
+#[inline(always)]
 pub const fn last_byte(word: u64) -> u64 {
     word >> SIZE_SHIFT & (MAX_ACCESS_BYTES - 1)
 }
@@ -182,6 +186,7 @@ impl StreamEvent {
     ];
 
     /// The event's first word.
+    #[inline(always)]
     pub const fn word(self, payload: u64) -> u64 {
         payload << PAYLOAD_SHIFT | (self as u64) << 2 | EVENT
     }
@@ -194,6 +199,7 @@ impl StreamEvent {
 }
 
 /// What pairs a region's end with its start.
+#[inline(always)]
 pub const fn region_check(function: u64, block: u64) -> u64 {
     (function ^ block) & u64::MAX >> PAYLOAD_SHIFT
 }

@@ -22,6 +22,8 @@ pub struct Tag {
     pub returns_to_next: bool,
     /// Whether it ends with a call of a function in another file.
     pub calls_out: bool,
+    /// How many conditions of `select`s its step holds.
+    pub choices: u8,
     /// Its plain accesses that read.
     pub loads: u16,
     /// Its plain accesses that write.

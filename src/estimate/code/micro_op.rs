@@ -36,6 +36,8 @@ pub enum Detail {
     Fixed(u32),
     /// It is the conditional branch at this address, and whether it is taken.
     Branch(u32, bool),
+    /// It is the branch at this address, which stands for the `select` with this place in a step.
+    Choice(u32, u8),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::micro_op::{MicroOp, Splitter};
+use super::micro_op::{Detail, MicroOp, Splitter};
 use crate::format::memory_tag::Tag;
 
 /// One way through a segment.
@@ -14,7 +14,8 @@ use crate::format::memory_tag::Tag;
 pub struct Route {
     /// The segment that it leads to. It is none for a return, or a jump through a table.
     pub next: Option<u32>,
-    pub instructions: u32,
+    /// Twice its instructions, so that each arm of a `select`'s branch can count for a half.
+    halves: u32,
     pub micro_ops: Vec<MicroOp>,
 }
 
@@ -39,18 +40,18 @@ impl Routes {
     }
 
     /// After a `switch`, this is the way to its table, or else the mean of all ways.
-    pub fn instructions(&self, condition: bool) -> u32 {
+    pub fn half_instructions(&self, condition: bool) -> u32 {
         let first = self.routes.first().filter(|route| route.next.is_none());
         let all = || {
             self.routes
                 .iter()
-                .map(|route| route.instructions)
+                .map(|route| route.halves)
                 .sum::<u32>()
         };
         let route = self.route(condition).or(first);
         route.map_or_else(
             || all().div_ceil(self.routes.len() as u32),
-            |it| it.instructions,
+            |it| it.halves,
         )
     }
 }
@@ -100,13 +101,25 @@ pub fn segments(code: &[u8], address: u64) -> FxHashMap<u32, Routes> {
             {
                 lead = (tag.number + 1, walk.split_off(call + 1));
             }
-            let mut micro_ops = Vec::new();
-            for (instruction, is_taken) in before.iter().chain(&walk) {
+            let (mut micro_ops, mut choices) = (Vec::new(), 0);
+            let mut halves = 2 * (before.len() + walk.len());
+            for (instruction, is_taken) in before {
                 splitter.split(instruction, *is_taken, &mut micro_ops);
+            }
+            for (place, &(instruction, is_taken)) in walk.iter().enumerate() {
+                splitter.split(instruction, is_taken, &mut micro_ops);
+                if choices < tag.choices
+                    && let Some(other) = listing.other_arm(instruction, is_taken, next)
+                    && let Some(branch) = micro_ops.last_mut()
+                {
+                    halves += other.saturating_sub(walk.len() - place - 1);
+                    branch.detail = Detail::Choice(instruction.ip32(), choices);
+                    choices += 1;
+                }
             }
             routes.push(Route {
                 next,
-                instructions: (before.len() + walk.len()) as u32,
+                halves: halves as u32,
                 micro_ops,
             });
         }
@@ -185,6 +198,15 @@ impl Listing {
             }
         }
         walks
+    }
+
+    /// If `instruction` is a branch that also leads to `end` when it goes the other way, the length of that walk.
+    fn other_arm(&self, instruction: &Instruction, is_taken: bool, end: Option<u32>) -> Option<usize> {
+        let [Some(onward), Some(target)] = self.onward(*self.by_address.get(&instruction.ip())?, instruction) else {
+            return None;
+        };
+        let mut walks = self.walks(if is_taken { onward } else { target }).into_iter();
+        walks.find_map(|(other_end, walk)| (other_end == end).then_some(walk.len()))
     }
 
     /// The items that can follow `instruction` if it does not jump, and if it does.

@@ -8,14 +8,14 @@ use rustc_hash::FxHashMap;
 use super::files::{Files, Loaded};
 use super::replica::Routes;
 use crate::estimate::caches::boxed;
-use crate::format::memory_stream::PAYLOAD_SHIFT;
+use crate::format::memory_stream::{CHOICES, PAYLOAD_SHIFT};
 
 const RECENT: usize = 1 << 15;
 
 /// The sum of some steps, packed so that adding one is cheap. It holds a piece of a stream.
 #[derive(Clone, Copy, Default)]
 pub struct Work {
-    /// Instructions below, arithmetic above.
+    /// Half instructions below, arithmetic above.
     computing: u64,
     /// From the lowest bit: 22 of bytes, 14 of loads, 14 of stores, and 14 of calls of other files.
     accessing: u64,
@@ -25,7 +25,7 @@ impl Work {
     fn of(segment: &Routes, condition: bool) -> Self {
         let tag = &segment.tag;
         Self {
-            computing: u64::from(segment.instructions(condition)) | u64::from(tag.arithmetic) << 32,
+            computing: u64::from(segment.half_instructions(condition)) | u64::from(tag.arithmetic) << 32,
             accessing: u64::from(tag.bytes)
                 | u64::from(tag.loads) << 22
                 | u64::from(tag.stores) << 36
@@ -39,26 +39,32 @@ impl Work {
         self.accessing = self.accessing.wrapping_add(other.accessing);
     }
 
+    #[inline]
     pub fn instructions(self) -> u64 {
-        self.computing & 0xffff_ffff
+        (self.computing & 0xffff_ffff) / 2
     }
 
+    #[inline]
     pub fn arithmetic(self) -> u64 {
         self.computing >> 32
     }
 
+    #[inline]
     pub fn bytes(self) -> u64 {
         self.accessing & 0x3f_ffff
     }
 
+    #[inline]
     pub fn loads(self) -> u64 {
         self.accessing >> 22 & 0x3fff
     }
 
+    #[inline]
     pub fn stores(self) -> u64 {
         self.accessing >> 36 & 0x3fff
     }
 
+    #[inline]
     pub fn calls_out(self) -> bool {
         self.accessing >> 50 != 0
     }
@@ -121,7 +127,7 @@ impl ProcessCode {
     #[inline(always)]
     pub fn recent_work(&self, word: u64) -> Option<Work> {
         let [known, computing, accessing, _] = self.recent[index(word)];
-        (known == word).then_some(Work {
+        (known == word & !CHOICES).then_some(Work {
             computing,
             accessing,
         })
@@ -130,6 +136,7 @@ impl ProcessCode {
     /// The segment of the step `word`, and whether its condition held. Afterwards its work is recent.
     #[inline]
     pub fn segment(&mut self, files: &mut Files, word: u64) -> Option<&(Rc<Routes>, bool)> {
+        let word = word & !CHOICES;
         if self.recent[index(word)][0] != word {
             self.look_up(files, word)?;
         }

@@ -7,7 +7,7 @@ use super::rates::Spent;
 use crate::estimate::caches::{Sets, boxed};
 use crate::estimate::code::{Detail, MicroOp, Port, REGISTERS};
 use crate::format::machine::{CoreDesign, MAX_LEVELS, Machine};
-use crate::format::memory_stream::{COMPUTED, PAYLOAD_SHIFT, UPDATES, WRITES};
+use crate::format::memory_stream::{CHOICES, COMPUTED, PAYLOAD_SHIFT, UPDATES, WRITES};
 
 /// A load that takes more cycles than this fills the window, and stops the core.
 const SLOW_LOAD: u32 = 30;
@@ -154,21 +154,19 @@ impl Pipeline {
         self.spent
     }
 
-    /// Runs a segment's micro-operations, which made `accesses`.
+    /// Runs a segment's micro-operations, which made `accesses` and ended with the word `step`.
     ///
     /// The stream has the accesses of the IR, so they are matched with the machine's by their order.
     /// An access that the IR lacks, such as a spill, hits the first level.
-    pub fn run(&mut self, micro_ops: &[MicroOp], accesses: &[Served]) {
+    pub fn run(&mut self, micro_ops: &[MicroOp], accesses: &[Served], step: u64) {
         let reads = |it: &&Served| it.word & (WRITES | UPDATES) != WRITES;
         let is_computed = |it: &&Served| it.word & COMPUTED != 0;
         let mut loads = accesses.iter().filter(is_computed).filter(reads);
         let mut stores = (accesses.iter().filter(is_computed)).filter(|it| it.word & WRITES != 0);
         for op in micro_ops {
             self.place += 1;
-            let sources = op
-                .sources
-                .map(|it| self.registers[usize::from(it) % REGISTERS]);
-            let mut value = sources[0].and(sources[1]).and(sources[2].and(sources[3]));
+            let source = |index: usize| self.registers[usize::from(op.sources[index]) % REGISTERS];
+            let mut value = source(0).and(source(1)).and(source(2).and(source(3)));
             value.ready = value.ready.max(self.start) + u64::from(op.latency);
             let mut locate = |stream: &mut dyn Iterator<Item = &Served>| match op.detail {
                 Detail::Computed => stream.next().map(|it| self.translate(it)),
@@ -186,9 +184,13 @@ impl Pipeline {
                     }
                 }
                 (_, Detail::Branch(address, is_taken)) => self.branch(value, address, is_taken),
+                (_, Detail::Choice(address, place)) => {
+                    let held = step >> (CHOICES.trailing_zeros() + u32::from(place % 8)) & 1 == 1;
+                    self.branch(value, address, held);
+                }
                 _ => {}
             }
-            for target in op.targets {
+            for &target in &op.targets {
                 self.registers[usize::from(target) % REGISTERS] = value;
             }
             self.dispatch(op, value.ready);
@@ -209,9 +211,12 @@ impl Pipeline {
         if misses {
             self.tlb.replace(page);
         }
-        (address, access.level, self.tlb_cycles * u32::from(misses))
+        // The TLB sees only samples. A line in the first level shows that its page is in use.
+        let delay = self.tlb_cycles * u32::from(misses && access.level > 0);
+        (address, access.level, delay)
     }
 
+    #[inline]
     fn load(
         &mut self,
         mut value: Value,
@@ -261,12 +266,15 @@ impl Pipeline {
         value
     }
 
+    #[inline]
     fn branch(&mut self, condition: Value, address: u32, is_taken: bool) {
         let is_hidden = self.place < self.leader.end && condition.slow_load < self.leader.place;
         if !self.predictor.foresees(address, is_taken) && !is_hidden {
             let resolution = condition.ready - self.start;
             self.spent.busy += f64::from(self.design.wrong_branch_cycles) + resolution as f64;
             self.end = self.end.max(condition.ready);
+            // What follows could not start while the branch waited for a slow load.
+            self.leader.end = 0;
             self.empty_window();
         }
     }

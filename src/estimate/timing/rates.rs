@@ -14,7 +14,7 @@ pub struct Spent {
 const REMEMBERED_INSTRUCTIONS: f64 = 20_000.0;
 /// The instructions between samples, over the square root of all that the region has run. So a
 /// short run is sampled densely, and a long one costs ever less.
-const GAP_FACTOR: f64 = 40.0;
+const GAP_FACTOR: f64 = 60.0;
 /// The weight, in cycles, of the guess that a slow load is not overlapped.
 const GUESS_CYCLES: f64 = 30.0;
 

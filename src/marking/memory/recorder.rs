@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 use super::replica::Replica;
 use super::segments::{self, IrSegment};
 use super::words;
-use crate::format::memory_stream::{MAX_RESERVED_WORDS, PAYLOAD_SHIFT, STEP, StreamEvent};
-use crate::ir::{Builder, Function, Instruction, Opcode, ValueKind};
+use crate::format::memory_stream::{CHOICES, MAX_RESERVED_WORDS, PAYLOAD_SHIFT, STEP, StreamEvent};
+use crate::ir::{Builder, Function, Instruction, Opcode, Value, ValueKind};
 use crate::marking::support::Runtime;
 use crate::marking::x86_64::memory::Stream;
 use crate::marking::{roles, tail_calls};
@@ -99,13 +99,13 @@ fn record_segment<'m>(
     let number = |value| at_end.module().const_int(64, value);
     let step = (2 * u64::from(segment.tag.number)) << PAYLOAD_SHIFT | STEP;
     let mut step = words::with_payload(at_end, replica.function.as_value(), step)?;
-    if let Some(condition) = segment
-        .last
-        .condition()
-        .filter(|_| segment.last.opcode() == Opcode::Br)
-    {
+    let branch = (segment.last.condition()).filter(|_| segment.last.opcode() == Opcode::Br);
+    let choices = choices(segment);
+    segment.tag.choices = choices.len() as u8;
+    let bits = choices.into_iter().zip(CHOICES.trailing_zeros()..);
+    for (condition, bit) in bits.chain(branch.map(|it| (it, PAYLOAD_SHIFT))) {
         let held = at_end.cast(Opcode::ZExt, condition, step.ty())?;
-        let held = at_end.binary(Opcode::Shl, held, number(PAYLOAD_SHIFT.into()))?;
+        let held = at_end.binary(Opcode::Shl, held, number(bit.into()))?;
         step = at_end.binary(Opcode::Add, step, held)?;
     }
     words.push((segment.last, step));
@@ -126,6 +126,20 @@ fn record_segment<'m>(
         room.note_call(at_end)?;
     }
     Ok(())
+}
+
+/// The conditions of the `select`s that could become branches.
+fn choices<'m>(segment: &IrSegment<'m>) -> Vec<Value<'m>> {
+    let is_bit = |value: Value<'_>| value.ty().int_width() == Some(1);
+    let selects = (segment.body.iter()).filter(|it| it.opcode() == Opcode::Select && !is_bit(it.as_value()));
+    let mut conditions = Vec::new();
+    for condition in selects.filter_map(|it| it.operand(0)) {
+        if is_bit(condition) && !condition.is_constant() && !conditions.contains(&condition) {
+            conditions.push(condition);
+        }
+    }
+    conditions.truncate(CHOICES.count_ones() as usize);
+    conditions
 }
 
 fn synchronization(instruction: Instruction<'_>) -> Option<StreamEvent> {
