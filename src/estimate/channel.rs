@@ -108,10 +108,10 @@ impl ChannelReader {
         self.channel().rings[ring].cursor.position()
     }
 
-    /// Whether the thread of `ring` is in a call of another file's function, unless it waits for pimtool.
-    pub fn is_outside(&self, ring: usize) -> Option<bool> {
+    /// Whether the thread of `ring` is in a call of another file's function, and not waiting for pimtool.
+    pub fn is_outside(&self, ring: usize) -> bool {
         let ring = &self.channel().rings[ring];
-        (ring.writer_sleeps.load(SeqCst) == 0).then(|| ring.cursor.is_outside.load(SeqCst) == 1)
+        ring.writer_sleeps.load(SeqCst) == 0 && ring.cursor.is_outside.load(SeqCst) == 1
     }
 
     /// Hands `visit` the unread words of `ring` up to position `end`.

@@ -31,12 +31,9 @@ impl Tally {
 #[derive(Clone, Copy, Default)]
 pub struct Stretch {
     pub work: Work,
-    /// Whether any of the fields below is in use.
-    pub has_missed: bool,
+    /// Unless this says that it has missed, the fields below are zero too.
     pub traffic: Traffic,
-    /// Loads by the level that had their line.
-    pub loads_served: [u32; MAX_LEVELS + 1],
-    /// The same for `memcpy` and its like, which the pipeline does not see.
+    /// The lines that `memcpy` and its like have read, by the level that had them.
     pub ranges_served: [u64; MAX_LEVELS + 1],
     /// The cycles that their instructions take.
     pub range_cycles: f64,
@@ -127,7 +124,7 @@ impl Ledger {
         tally.loads += work.loads();
         tally.stores += work.stores();
         tally.bytes += work.bytes();
-        if was_sampled || stretch.has_missed || !ledger.backlog.is_empty() {
+        if was_sampled || stretch.traffic.has_missed || !ledger.backlog.is_empty() {
             self.enter_time(core, region, work, stretch, was_sampled);
         } else {
             tally.busy += self.rates[region as usize]
@@ -148,7 +145,7 @@ impl Ledger {
         let stretch = std::mem::take(stretch);
         let (ledger, memory) = (&mut self.cores[core], self.latencies.memory);
         let slow = |level: usize| f64::from(self.latencies.if_slow(level));
-        let loading = |level: usize| f64::from(stretch.loads_served[level]) * slow(level);
+        let loading = |level: usize| f64::from(stretch.traffic.loads_served[level]) * slow(level);
         let copying =
             |level: usize| stretch.ranges_served[level] as f64 * slow(level) / self.range_overlap;
         let latency: f64 = (1..=memory).map(loading).sum();
@@ -171,6 +168,7 @@ impl Ledger {
             served,
             dram_reads,
             dram_writes,
+            ..
         } = stretch.traffic;
         for (total, count) in tally.traffic.served.iter_mut().zip(served) {
             *total += count;
@@ -180,7 +178,8 @@ impl Ledger {
 
         let cycles = tally.cycles() - before;
         let busy = (dram_reads + dram_writes) as f64 * self.line_cycles;
-        let loads_from_dram = stretch.loads_served[memory] > 0 || stretch.ranges_served[memory] > 0;
+        let loads_from_dram =
+            stretch.traffic.loads_served[memory] > 0 || stretch.ranges_served[memory] > 0;
         // A library is likely to miss, or to hold a fence.
         if loads_from_dram || work.calls_out() {
             tally.queueing += ledger.backlog.wait_for_all(cycles, busy);

@@ -7,6 +7,7 @@
 mod caches;
 mod channel;
 mod code;
+mod follower;
 mod input;
 mod ledger;
 mod model;

@@ -1,34 +1,31 @@
-//! Runs a program once, and hands each thread's stream to the model of its MPI rank.
+//! Runs a program once, and follows it until it ends.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rustc_hash::FxHashMap;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::low_level::signal_name;
 
-use super::channel::{ChannelReader, Owner};
-use super::code::{Files, ProcessCode};
+use super::channel::ChannelReader;
+use super::follower::Follower;
 use super::input::RepeatedInput;
-use super::model::{MachineModel, Process, Running, Thread};
 use super::results::RankResults;
 use super::tap::Tap;
-use super::unmarked::UnmarkedShare;
 use crate::format::machine::Machine;
-use crate::format::memory_stream::{RINGS, VARIABLE};
+use crate::format::memory_stream::VARIABLE;
 
 /// How often pimtool looks at the program, and after how many looks it frees the rings of ended threads.
-const TICK: Duration = Duration::from_micros(500);
-const TICKS_BETWEEN_SWEEPS: usize = 64;
+const TICK: Duration = Duration::from_millis(1);
+const TICKS_BETWEEN_SWEEPS: usize = 32;
 /// How long the program gets to end after a signal, before it is killed.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -116,15 +113,7 @@ impl Launch {
     ) -> Result<Run> {
         let channel = ChannelReader::new()?;
         let mut child = self.start(machine, &channel)?;
-        let mut follower = Follower {
-            channel: &channel,
-            machine,
-            tap,
-            files: Files::default(),
-            ranks: BTreeMap::new(),
-            processes: FxHashMap::default(),
-            threads: BTreeMap::new(),
-        };
+        let mut follower = Follower::new(&channel, machine, tap);
         let ending = self.follow(&mut follower, &mut child, goes_on);
         channel.close();
         end(&mut child)?;
@@ -179,7 +168,7 @@ impl Launch {
             signal => Some(Ending::Interrupted(signal as i32)),
         };
         let (mut ticks, mut last_tick) = (0, Instant::now());
-        let status: ExitStatus = loop {
+        let ending = loop {
             match channel.take_entry() {
                 Some((ring, end)) => follower.read(ring, end)?,
                 None => channel.nap(TICK),
@@ -194,32 +183,18 @@ impl Launch {
                 channel.check()?;
             }
             if let Some(status) = child.try_wait()? {
-                break status;
+                let exited = Ending::Exited(status.code().unwrap_or(1));
+                break status.signal().map_or(exited, Ending::Crashed);
             }
-            let instructions = follower
-                .ranks
-                .values()
-                .map(|it| it.model.ledger.instructions)
-                .sum();
+            let instructions = follower.instructions();
             if let Some(ending) =
                 interruption().or((!goes_on(instructions)).then_some(Ending::Stopped))
             {
-                return Ok(ending);
+                break ending;
             }
         };
-        // A child that the program left running would keep the log from ever being empty.
-        for _ in 0..channel.waiting_rings().count() {
-            if let Some((ring, end)) = channel.take_entry() {
-                follower.read(ring, end)?;
-            }
-        }
-        for ring in Vec::from_iter(follower.threads.keys().copied()) {
-            follower.read(ring, channel.written(ring))?;
-        }
+        follower.read_the_rest()?;
         channel.check()?;
-        let ending = status
-            .signal()
-            .map_or(Ending::Exited(status.code().unwrap_or(1)), Ending::Crashed);
         Ok(interruption().unwrap_or(ending))
     }
 }
@@ -242,123 +217,4 @@ fn end(child: &mut Child) -> io::Result<()> {
         child.kill()?;
     }
     child.wait().map(drop)
-}
-
-struct Rank<'a> {
-    model: MachineModel<'a>,
-    unmarked: UnmarkedShare,
-}
-
-struct Member {
-    process: Process,
-    rank: Option<u32>,
-    threads: usize,
-}
-
-struct Follower<'c, 'a> {
-    channel: &'c ChannelReader,
-    machine: &'a Machine,
-    tap: Option<Tap<'a>>,
-    files: Files,
-    ranks: BTreeMap<Option<u32>, Rank<'a>>,
-    processes: FxHashMap<u32, Member>,
-    /// By ring.
-    threads: BTreeMap<usize, (Owner, Thread)>,
-}
-
-impl Follower<'_, '_> {
-    fn read(&mut self, ring: usize, end: u64) -> Result<()> {
-        if let Some(owner) = self
-            .channel
-            .owner(ring)
-            .filter(|_| !self.threads.contains_key(&ring))
-        {
-            self.start_thread(ring, owner)?;
-        }
-        let Some((owner, thread)) = self.threads.get_mut(&ring) else {
-            return Ok(());
-        };
-        let member = self
-            .processes
-            .get_mut(&owner.pid)
-            .context("a thread has no process")?;
-        let rank = self
-            .ranks
-            .get_mut(&member.rank)
-            .context("a process has no rank")?;
-        let mut running = Running {
-            thread,
-            process: &mut member.process,
-            files: &mut self.files,
-        };
-        (self.channel).read(ring, end, |words| rank.model.read(&mut running, words))
-    }
-
-    fn start_thread(&mut self, ring: usize, owner: Owner) -> Result<()> {
-        self.sweep()?;
-        let number = self.processes.len() as u32;
-        let member = self.processes.entry(owner.pid).or_insert_with(|| Member {
-            process: Process {
-                pid: owner.pid,
-                number,
-                code: ProcessCode::default(),
-                has_started_openmp: false,
-            },
-            rank: crate::trace::rank_of(owner.pid),
-            threads: 0,
-        });
-        member.threads += 1;
-        let rank = self.ranks.entry(member.rank).or_insert_with(|| {
-            let tap = self.tap.take_if(|tap| tap.rank == member.rank.unwrap_or(0));
-            Rank {
-                model: MachineModel::new(self.machine, tap),
-                unmarked: UnmarkedShare::default(),
-            }
-        });
-        self.threads
-            .insert(ring, (owner, rank.model.start_thread()));
-        Ok(())
-    }
-
-    /// Reads the last words of the threads that have ended, and frees their rings.
-    fn sweep(&mut self) -> Result<()> {
-        let ended = self
-            .threads
-            .iter()
-            .filter(|(_, (owner, _))| !owner.is_alive());
-        let ended: Vec<usize> = ended.map(|(&ring, _)| ring).collect();
-        let mut is_waiting = [false; RINGS];
-        for ring in self.channel.waiting_rings() {
-            is_waiting[ring] = true;
-        }
-        for ring in ended.into_iter().filter(|&ring| !is_waiting[ring]) {
-            self.read(ring, self.channel.written(ring))?;
-            self.channel.free(ring);
-            if let Some((owner, thread)) = self.threads.remove(&ring)
-                && let Some(member) = self.processes.get_mut(&owner.pid)
-                && let Some(rank) = self.ranks.get_mut(&member.rank)
-            {
-                rank.model.end_thread(&thread);
-                member.threads -= 1;
-                if member.threads == 0 {
-                    rank.model.leave_roi(&member.process);
-                    member.process.code.forget_steps();
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Looks at one thread, and at another the next time.
-    fn look(&mut self, tick: usize) -> Option<()> {
-        let (&ring, &(owner, _)) = self
-            .threads
-            .iter()
-            .nth(tick.checked_rem(self.threads.len())?)?;
-        let rank = self.ranks.get_mut(&self.processes.get(&owner.pid)?.rank)?;
-        if rank.model.is_counting() {
-            rank.unmarked.look(owner, self.channel.is_outside(ring)?);
-        }
-        Some(())
-    }
 }

@@ -2,34 +2,47 @@
 
 use std::fs;
 
+use rustc_hash::FxHashMap;
+
 use super::channel::Owner;
 
-/// With fewer looks at a running thread, the share would be noise.
-const MIN_LOOKS: u32 = 20;
+/// With fewer of the kernel's ticks outside, the share would be noise.
+const MIN_TICKS: u64 = 5;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct UnmarkedShare {
-    running: u32,
-    outside: u32,
+    /// The processor time of each thread at the last look.
+    seen: FxHashMap<u32, u64>,
+    all: u64,
+    outside: u64,
 }
 
 impl UnmarkedShare {
-    /// Looks at `thread`, which is in a call of another file's function or is not.
-    pub fn look(&mut self, thread: Owner, is_outside: bool) {
-        let status = fs::read(thread.folder().join("stat")).unwrap_or_default();
-        // The state follows the thread's name, which is in parentheses.
-        let after_name = status.rsplit(|&byte| byte == b')').next();
-        if after_name.is_some_and(|rest| rest.starts_with(b" R")) {
-            self.running += 1;
-            self.outside += u32::from(is_outside);
-        }
+    /// Gives the time that `thread` has run since the last look to the code that it is in now.
+    pub fn look(&mut self, thread: Owner, is_outside: bool) -> Option<()> {
+        let status = fs::read(thread.folder().join("stat")).ok()?;
+        // The fields follow the thread's name, which is in parentheses.
+        let fields = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let fields: Vec<_> = fields.split_whitespace().take(13).collect();
+        let [state, .., user, system] = fields[..] else {
+            return None;
+        };
+        let total = user.parse::<u64>().ok()? + system.parse::<u64>().ok()?;
+        let ticks = total.saturating_sub(self.seen.insert(thread.tid, total)?);
+        self.all += ticks;
+        self.outside += ticks * u64::from(is_outside && state == "R");
+        Some(())
+    }
+
+    pub fn forget(&mut self, thread: Owner) {
+        self.seen.remove(&thread.tid);
     }
 
     /// It is a lower bound, as recording slows only the marked code.
-    pub fn share(self) -> f64 {
-        match self.running {
-            ..MIN_LOOKS => 0.0,
-            running => f64::from(self.outside) / f64::from(running),
+    pub fn share(&self) -> f64 {
+        match self.outside {
+            ..MIN_TICKS => 0.0,
+            outside => outside as f64 / self.all as f64,
         }
     }
 }

@@ -89,6 +89,7 @@ impl Cursor {
 const IS_ENTRY: u64 = 1 << 63;
 
 /// The entry which says that `ring` is written up to `position`.
+#[allow(dead_code, reason = "only the run-time support writes entries")]
 pub const fn log_entry(ring: usize, position: u64) -> u64 {
     IS_ENTRY | position << RINGS.ilog2() | ring as u64
 }

@@ -73,7 +73,7 @@ extern "C" fn announce(word: u64) -> usize {
             StreamEvent::of(word),
             StreamEvent::RoiStart | StreamEvent::RoiEnd
         ) {
-            writer.publish_siblings();
+            writer.publish_others();
         }
         _ = writer.write(&[word]).and_then(|()| writer.publish());
     }
@@ -200,6 +200,11 @@ fn map(path: usize) -> Option<&'static Channel> {
     Some(channel)
 }
 
+fn has_ended(pid: usize) -> bool {
+    // SAFETY: signal 0 is not sent.
+    unsafe { system::call(KILL, [pid, 0]) == NO_SUCH_PROCESS }
+}
+
 /// Sleeps for a moment, unless `flag` is or becomes something other than `value`.
 fn nap(flag: &AtomicU32, value: u32) {
     let time = [0, NAP_NS];
@@ -293,11 +298,15 @@ impl Writer {
         }
     }
 
-    fn publish_siblings(self) {
-        let process = |index: usize| Some(self.channel.owners.get(index)?.load(SeqCst) >> 32);
-        let siblings = (0..stream::RINGS).filter(|&index| process(index) == process(self.index));
-        for sibling in siblings.filter_map(|index| Self::at(self.channel, index)) {
-            sibling.publish();
+    /// Enters the last words of the process's other threads, and of processes that have ended.
+    fn publish_others(self) {
+        let process =
+            |index: usize| Some(self.channel.owners.get(index)?.load(SeqCst) as usize >> 32);
+        for index in 0..stream::RINGS {
+            let owner = process(index).filter(|&pid| pid != 0);
+            if owner.is_some_and(|pid| owner == process(self.index) || has_ended(pid)) {
+                Self::at(self.channel, index).and_then(Self::publish);
+            }
         }
     }
 
@@ -357,8 +366,7 @@ impl Writer {
 
     fn check_reader(self) -> Option<()> {
         let pid = self.channel.reader.load(SeqCst) as usize;
-        // SAFETY: signal 0 is not sent.
-        if pid == 0 || unsafe { system::call(KILL, [pid, 0]) } == NO_SUCH_PROCESS {
+        if pid == 0 || has_ended(pid) {
             CHANNEL.store(ABSENT, SeqCst);
             return None;
         }

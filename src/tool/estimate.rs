@@ -59,6 +59,11 @@ impl Args {
                 "two machines are called {name}, so their files would collide: rename one"
             );
         }
+        ensure!(
+            machines.len() == 1 || crate::trace::own_rank().is_none(),
+            "an MPI rank can run its program only once: write `pimtool estimate mpirun ...`, or give \
+             one --machine for each job"
+        );
         let folders = Folders::new(&self.directory, &machines)?;
         let mut launch = Launch::new(self.command.clone(), RepeatedInput::new(machines.len())?)?;
         let mut runs = Vec::new();

@@ -3,6 +3,7 @@
 mod support;
 
 mod compile;
+mod estimate;
 mod inspect;
 mod installation;
 mod link;

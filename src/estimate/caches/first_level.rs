@@ -7,6 +7,7 @@ use super::sets::{EMPTY, Tags};
 use crate::format::memory_stream::{PAYLOAD_SHIFT, WRITES, last_byte};
 
 const SHORT_CUTS: usize = 1 << 12;
+const SALT_SHIFT: u32 = 45;
 const MAX_SLOTS: usize = 1 << 16;
 
 /// The clock's step. The bits of a stamp below it hold [`UNUSED`] and, in a search, the way.
@@ -14,27 +15,28 @@ const TICK: u64 = 32;
 /// In a stamp: nothing has hit the line since it came from memory.
 const UNUSED: u64 = 16;
 
-/// Tells apart the short cuts of different regions and processes. It lies above any line's number.
+/// Tells apart the short cuts of different regions. It lies above any line's number.
 #[derive(Clone, Copy, Default)]
 pub struct Salt(u64);
 
 impl Salt {
-    pub fn new(region: u32, process: u32) -> Self {
-        Self(u64::from(region.wrapping_add(process.wrapping_mul(0x4f1b))) << 45)
+    #[inline(always)]
+    pub fn new(region: u32) -> Self {
+        Self(u64::from(region) << SALT_SHIFT)
     }
 }
 
 pub struct FirstLevel {
     pub tags: Tags,
     /// For each slot, the slot of the last level that holds the same line.
-    pub outer: Vec<u32>,
+    outer: Box<[u32; MAX_SLOTS]>,
     /// For each slot, when it was last used. A slot that only pads its set has the largest stamp.
     stamps: Box<[u64; MAX_SLOTS]>,
     clock: u64,
     /// The salt, the line's number in the program, and a last bit that is set once it is written.
     keys: Box<[u64; SHORT_CUTS]>,
     key_slots: Box<[u16; SHORT_CUTS]>,
-    slot_keys: Vec<u16>,
+    slot_keys: Box<[u16; MAX_SLOTS]>,
 }
 
 /// The part of a [`FirstLevel`] that short cuts use, with its clock where a register can hold it.
@@ -94,8 +96,8 @@ impl FirstLevel {
             set[ways as usize..].fill(!(TICK - 1));
         }
         Self {
-            outer: vec![0; tags.slots()],
-            slot_keys: vec![0; tags.slots()],
+            outer: boxed(0),
+            slot_keys: boxed(0),
             tags,
             stamps,
             clock: 0,
@@ -120,7 +122,7 @@ impl FirstLevel {
     pub fn oldest(&self, line: u32) -> usize {
         let first = self.tags.first_slot(line);
         let eight = |way: usize| {
-            let stamps = &self.stamps[first + way..first + way + 8];
+            let stamps = &self.stamps.as_chunks::<8>().0[(first + way) % MAX_SLOTS / 8];
             let pair = |at: usize| {
                 (stamps[at] + (way + at) as u64).min(stamps[at + 1] + (way + at + 1) as u64)
             };
@@ -139,6 +141,18 @@ impl FirstLevel {
         self.stamps[slot % MAX_SLOTS] & UNUSED != 0
     }
 
+    #[inline(always)]
+    pub fn outer(&self, slot: usize) -> usize {
+        self.outer[slot % MAX_SLOTS] as usize
+    }
+
+    #[inline(always)]
+    pub fn fill(&mut self, slot: usize, line: u32, outer: usize) {
+        self.drop_short_cut(slot);
+        self.tags.put(slot, line);
+        self.outer[slot % MAX_SLOTS] = outer as u32;
+    }
+
     /// Makes `slot` the most recently used.
     #[inline(always)]
     pub fn stamp(&mut self, slot: usize, is_from_memory: bool) {
@@ -151,15 +165,22 @@ impl FirstLevel {
         let index = index(program_line);
         self.keys[index] = key(program_line, salt, is_written);
         self.key_slots[index] = slot as u16;
-        self.slot_keys[slot] = index as u16;
+        self.slot_keys[slot % MAX_SLOTS] = index as u16;
+    }
+
+    /// The slot of a line that has a short cut for any region.
+    #[inline(always)]
+    pub fn known_slot(&self, program_line: u64) -> Option<usize> {
+        let index = index(program_line);
+        (self.keys[index] % (1 << SALT_SHIFT) / 2 == program_line)
+            .then(|| usize::from(self.key_slots[index]))
     }
 
     #[inline(always)]
     pub fn drop_short_cut(&mut self, slot: usize) {
-        let index = usize::from(self.slot_keys[slot]) % SHORT_CUTS;
-        if usize::from(self.key_slots[index]) == slot {
-            self.keys[index] = NO_KEY;
-        }
+        let index = usize::from(self.slot_keys[slot % MAX_SLOTS]) % SHORT_CUTS;
+        // The place may have gone to another line since, which then just takes the long way once.
+        self.keys[index] = NO_KEY;
     }
 
     pub fn drop_all_short_cuts(&mut self) {

@@ -1,78 +1,17 @@
-//! Takes an access through the levels of cache, and keeps what follows from it: footprints, reuse
-//! and DRAM traffic.
+//! The caches of all cores, and what follows from their accesses: coherence, footprints and DRAM
+//! traffic.
+
+use std::sync::atomic::AtomicU64;
 
 use anyhow::{Result, ensure};
 
 use super::areas::{AREA_LINES, Areas, ByArea, Footprint, MAX_AREAS};
-use super::first_level::{FirstLevel, Salt, ShortCuts};
-use super::sets::{EMPTY, Sets};
-use super::sharers::{SharerCounts, SharerSets, Sharers};
-use crate::format::machine::{CacheDesign, MAX_LEVELS, Machine};
-
-/// Who makes an access.
-#[derive(Clone, Copy, Default)]
-pub struct User {
-    pub core: usize,
-    pub region: u32,
-    pub process: u32,
-    pub salt: Salt,
-}
-
-impl User {
-    pub fn new(core: usize, region: u32, process: u32) -> Self {
-        Self {
-            core,
-            region,
-            process,
-            salt: Salt::new(region, process),
-        }
-    }
-}
-
-/// What some accesses did past the first level.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
-    /// Lines by the level that had them. The one after the last level is memory, or another core.
-    pub served: [u64; MAX_LEVELS + 1],
-    pub dram_reads: u64,
-    pub dram_writes: u64,
-}
-
-/// What one core knows of a line in its last level.
-#[derive(Clone, Copy, Default)]
-struct Use {
-    sharers: Sharers,
-    /// The slot of the first level that last had the line.
-    inner: u16,
-}
-
-struct Middle {
-    sets: Sets,
-    /// For each slot, the last level's. A line that has left there counts as gone from here too.
-    outer: Vec<u32>,
-}
-
-struct CoreCaches {
-    first: FirstLevel,
-    middle: Option<Middle>,
-    /// Which last level it has.
-    group: usize,
-    uses: Vec<Use>,
-    /// The sets of lines that have left the last level. Each is counted if its line comes back.
-    departed: ByArea<Sharers, AREA_LINES>,
-    counts: SharerCounts,
-}
-
-struct LastLevel {
-    sets: Sets,
-    is_dirty: Vec<bool>,
-}
-
-#[derive(Default)]
-struct RegionLines {
-    footprint: Footprint,
-    by_controller: Vec<u64>,
-}
+use super::first_level::ShortCuts;
+use super::levels::{CoreCaches, LastLevel, RegionLines, Request, Traffic, User};
+use super::sets::EMPTY;
+use super::sharers::SharerSets;
+use super::skim::{Shared, StepCounter, USUAL_LINE_SHIFT, skim};
+use crate::format::machine::{CacheDesign, Machine};
 
 pub struct Caches {
     designs: Vec<CacheDesign>,
@@ -86,32 +25,6 @@ pub struct Caches {
     holders: ByArea<u32, AREA_LINES>,
     sharer_sets: SharerSets,
     regions: Vec<RegionLines>,
-    /// The line that was last written back.
-    written_back: u32,
-}
-
-impl CoreCaches {
-    #[inline(always)]
-    fn forget_if_unused(&mut self, slot: usize) {
-        // A miss joins no set. It enters its region anyway, so that the next hit has a short cut.
-        if self.first.is_unused(slot) {
-            self.uses[self.first.outer[slot] as usize].sharers = Sharers::NONE;
-        }
-    }
-
-    /// `line` leaves slot `outer` of the last level, or another core takes it.
-    #[inline(always)]
-    fn give_up(&mut self, line: u32, outer: usize) {
-        let inner = usize::from(self.uses[outer].inner);
-        if self.first.tags.line(inner) == line {
-            self.forget_if_unused(inner);
-            self.first.remove(inner);
-        }
-        let sharers = std::mem::take(&mut self.uses[outer].sharers);
-        if sharers.place().is_some() {
-            *self.departed.entry(line) = sharers;
-        }
-    }
 }
 
 impl Caches {
@@ -128,7 +41,6 @@ impl Caches {
             holders: ByArea::default(),
             sharer_sets: SharerSets::default(),
             regions: Vec::new(),
-            written_back: 0,
         }
     }
 
@@ -139,25 +51,24 @@ impl Caches {
                 *self.holders.entry(line) = 1;
             }
         }
-        let (designs, line_bytes) = (&self.designs, self.line_bytes);
-        let sets = |level: usize| Sets::new(designs[level].sets(line_bytes), designs[level].ways);
-        let group = self.cores.len() / self.shared_by;
+        let (designs, group) = (&self.designs, self.cores.len() / self.shared_by);
         if group == self.last_levels.len() {
-            let sets = sets(designs.len() - 1);
-            let is_dirty = vec![false; sets.tags.slots()];
-            self.last_levels.push(LastLevel { sets, is_dirty });
+            (self.last_levels).push(LastLevel::new(&designs[designs.len() - 1], self.line_bytes));
         }
-        self.cores.push(CoreCaches {
-            first: FirstLevel::new(designs[0].sets(line_bytes), designs[0].ways),
-            middle: (designs.len() > 2).then(|| sets(1)).map(|sets| Middle {
-                outer: vec![0; sets.tags.slots()],
-                sets,
-            }),
+        (self.cores).push(CoreCaches::new(
+            designs,
+            self.line_bytes,
             group,
-            uses: vec![Use::default(); self.last_levels[group].is_dirty.len()],
-            departed: ByArea::default(),
-            counts: SharerCounts::default(),
-        });
+            &self.last_levels[group],
+        ));
+    }
+
+    /// Short cuts go by a process's own addresses, so they hold only until another process runs.
+    pub fn switch_to(&mut self, core: usize, process: u32) {
+        let core = &mut self.cores[core];
+        if std::mem::replace(&mut core.process, process) != process {
+            core.first.drop_all_short_cuts();
+        }
     }
 
     pub fn add_region(&mut self) {
@@ -172,6 +83,36 @@ impl Caches {
         self.cores[core].first.short_cuts()
     }
 
+    /// Takes `words` up to the first that needs [`access`](Self::access) or is an event, and returns
+    /// how many it took.
+    #[inline(always)]
+    pub fn skim(
+        &mut self,
+        user: &User,
+        words: &[AtomicU64],
+        traffic: &mut Traffic,
+        steps: &mut impl StepCounter,
+    ) -> usize {
+        let line_shift = self.line_bytes.trailing_zeros();
+        let is_usual = self.cores.len() == 1 && line_shift == USUAL_LINE_SHIFT;
+        let core = &mut self.cores[user.core];
+        let (last, region) = (
+            &mut self.last_levels[core.group],
+            &mut self.regions[user.region as usize],
+        );
+        let shared = &mut Shared {
+            areas: &mut self.areas,
+            sets: &mut self.sharer_sets,
+            user,
+            line_shift,
+        };
+        match self.designs.len() {
+            3 if is_usual => skim::<3>(core, last, region, traffic, shared, words, steps),
+            2 if is_usual => skim::<2>(core, last, region, traffic, shared, words, steps),
+            _ => skim::<0>(core, last, region, traffic, shared, words, steps),
+        }
+    }
+
     /// Reads or writes one line, and returns the level that had it.
     #[inline(always)]
     pub fn access(
@@ -183,113 +124,45 @@ impl Caches {
     ) -> usize {
         let line = self.areas.line(user.process, program_line);
         self.regions[user.region as usize].footprint.insert(line);
-        let core = &mut self.cores[user.core];
-        let (level, slot, outer) = match core.first.tags.find(line) {
-            Some(slot) => {
-                core.forget_if_unused(slot);
-                (0, slot, core.first.outer[slot] as usize)
-            }
-            None => self.fetch(user, line, writes, traffic),
+        let request = Request {
+            line,
+            program_line,
+            writes,
         };
-        if writes && level == 0 && self.cores.len() > 1 {
-            self.claim(user.core, line, true);
-        }
-
+        let is_dirty_elsewhere = self.cores.len() > 1 && self.claim(user.core, line, writes);
         let core = &mut self.cores[user.core];
-        let is_from_memory = level == self.designs.len();
-        let sharers = &mut core.uses[outer].sharers;
-        if is_from_memory {
-            *sharers = Sharers::only(user.region);
-        } else {
-            *sharers = self.sharer_sets.with(*sharers, user.region);
-            if writes && user.region != 0 {
-                core.counts.count(*sharers);
-                *sharers = Sharers::only(user.region);
+        let (last, sets) = (&mut self.last_levels[core.group], &mut self.sharer_sets);
+        let level = match self.designs.len() {
+            3 => serve::<3>(core, last, sets, user, request),
+            2 => serve::<2>(core, last, sets, user, request),
+            _ => serve::<1>(core, last, sets, user, request),
+        };
+        if level == self.designs.len() {
+            let region = &mut self.regions[user.region as usize];
+            region.count_miss(
+                (!is_dirty_elsewhere).then_some(line),
+                last.eviction,
+                traffic,
+            );
+            if self.cores.len() > 1 && self.shared_by > 1 {
+                self.tell_siblings(user);
             }
         }
-        self.last_levels[core.group].is_dirty[outer] |= writes;
-        core.first.stamp(slot, is_from_memory);
-        core.first
-            .add_short_cut(slot, program_line, user.salt, writes);
+        traffic.served[level] += u64::from(level > 0);
+        traffic.has_missed |= level > 0;
         level
     }
 
-    /// Brings `line` into the first level. Returns the level that had it, and its slots in the
-    /// first level and in the last.
-    #[inline(always)]
-    fn fetch(
-        &mut self,
-        user: &User,
-        line: u32,
-        writes: bool,
-        traffic: &mut Traffic,
-    ) -> (usize, usize, usize) {
-        let levels = self.designs.len();
-        let is_dirty_elsewhere = self.cores.len() > 1 && self.claim(user.core, line, writes);
-        let core = &mut self.cores[user.core];
-        let (group, last) = (core.group, &mut self.last_levels[core.group]);
-        let (mut found, mut middle_slot) = (None, 0);
-        if let Some(middle) = &mut core.middle {
-            if let Some(slot) = middle.sets.use_line(line) {
-                let outer = middle.outer[slot] as usize;
-                found = (last.sets.tags.line(outer) == line).then_some((1, outer));
-                middle_slot = slot;
-            } else {
-                middle_slot = middle.sets.replace(line).0;
-            }
+    /// Tells the other cores of the last level what the latest miss evicted.
+    #[inline(never)]
+    fn tell_siblings(&mut self, user: &User) {
+        let group = self.cores[user.core].group;
+        let victim = self.last_levels[group].eviction;
+        let first = group * self.shared_by;
+        let siblings = first..self.cores.len().min(first + self.shared_by);
+        for sibling in siblings.filter(|&sibling| sibling != user.core) {
+            self.cores[sibling].give_up(victim.line, victim.slot);
         }
-        let found = found.or_else(|| Some((levels - 1, last.sets.use_line(line)?)));
-
-        let (level, outer) = if let Some(found) = found {
-            found
-        } else {
-            if let Some(departed) = core.departed.existing(line) {
-                let sharers = std::mem::take(departed);
-                if user.region != 0 {
-                    core.counts.count(sharers);
-                }
-            }
-            let (outer, victim) = if levels == 1 {
-                let slot = core.first.oldest(line);
-                (slot, last.sets.tags.put(slot, line))
-            } else {
-                last.sets.replace(line)
-            };
-            let is_written_back = std::mem::take(&mut last.is_dirty[outer]);
-            traffic.dram_reads += u64::from(!is_dirty_elsewhere);
-            traffic.dram_writes += u64::from(is_written_back);
-            self.written_back = victim;
-            if self.controllers > 1 {
-                let counts = &mut self.regions[user.region as usize].by_controller;
-                counts[line as usize & (self.controllers - 1)] += u64::from(!is_dirty_elsewhere);
-                counts[victim as usize & (self.controllers - 1)] += u64::from(is_written_back);
-            }
-            if victim != EMPTY {
-                let start = group * self.shared_by;
-                let end = self.cores.len().min(start + self.shared_by);
-                for core in &mut self.cores[start..end] {
-                    core.give_up(victim, outer);
-                }
-            }
-            (levels, outer)
-        };
-        traffic.served[level] += 1;
-
-        let core = &mut self.cores[user.core];
-        if let Some(middle) = &mut core.middle {
-            middle.outer[middle_slot] = outer as u32;
-        }
-        let slot = if levels == 1 {
-            outer
-        } else {
-            core.first.oldest(line)
-        };
-        core.forget_if_unused(slot);
-        core.first.drop_short_cut(slot);
-        core.first.tags.put(slot, line);
-        core.first.outer[slot] = outer as u32;
-        core.uses[outer].inner = slot as u16;
-        (level, slot, outer)
     }
 
     /// Keeps the other cores coherent with an access by core `own`. Returns whether one of them had
@@ -321,12 +194,7 @@ impl Caches {
                 };
                 was_dirty |= last.is_dirty[outer];
                 if writes {
-                    core.give_up(line, outer);
-                    if let Some(middle) = &mut core.middle
-                        && let Some(slot) = middle.sets.tags.find(line)
-                    {
-                        middle.sets.tags.put(slot, EMPTY);
-                    }
+                    core.invalidate(line, outer);
                     copies.extend((core.group != own_group).then_some((core.group, outer)));
                 } else if let Some(slot) = core.first.tags.find(line) {
                     // Its next write must take the line back.
@@ -341,9 +209,10 @@ impl Caches {
         was_dirty
     }
 
-    /// The program's number for the line that the latest access wrote back, if it wrote one.
-    pub fn written_back(&self) -> u64 {
-        self.areas.program_line(self.written_back)
+    /// The program's number for the line that the latest access of `core` wrote back, if it wrote one.
+    pub fn written_back(&self, core: usize) -> u64 {
+        let last = &self.last_levels[self.cores[core].group];
+        self.areas.program_line(last.eviction.line)
     }
 
     /// Forgets all that has been counted, and keeps the lines.
@@ -353,13 +222,7 @@ impl Caches {
             region.by_controller.fill(0);
         }
         self.sharer_sets = SharerSets::default();
-        for core in &mut self.cores {
-            core.first.drop_all_short_cuts();
-            core.uses
-                .iter_mut()
-                .for_each(|it| it.sharers = Sharers::NONE);
-            (core.departed, core.counts) = Default::default();
-        }
+        self.cores.iter_mut().for_each(CoreCaches::forget_counts);
     }
 
     /// Fails if the program has touched more than the model can number.
@@ -383,7 +246,7 @@ impl Caches {
 
     /// The sets of regions that `core` has counted, each with its count.
     pub fn reuse(&self, core: usize) -> impl Iterator<Item = (&[u32], u64)> {
-        let counts = self.cores[core].counts.0.iter().enumerate();
+        let counts = self.cores[core].counts.of_several().iter().enumerate();
         (counts.filter(|&(_, &count)| count > 0))
             .map(|(place, &count)| (self.sharer_sets.members(place), count))
     }
@@ -392,4 +255,16 @@ impl Caches {
     pub fn reuse_is_cut(&self) -> bool {
         self.sharer_sets.overflowed
     }
+}
+
+/// As a function of its own, this knows that its arguments do not overlap.
+#[inline(never)]
+fn serve<const LEVELS: usize>(
+    core: &mut CoreCaches,
+    last: &mut LastLevel,
+    sets: &mut SharerSets,
+    user: &User,
+    request: Request,
+) -> usize {
+    core.serve::<LEVELS>(last, sets, user, request)
 }

@@ -3,11 +3,15 @@
 mod areas;
 mod first_level;
 mod hierarchy;
+mod levels;
 mod sets;
 mod sharers;
+mod skim;
 #[cfg(test)]
 mod tests;
 
 pub use first_level::boxed;
-pub use hierarchy::{Caches, Traffic, User};
+pub use hierarchy::Caches;
+pub use levels::{Traffic, User};
 pub use sets::Sets;
+pub use skim::StepCounter;

@@ -8,7 +8,7 @@ const EVERY_NIBBLE: u64 = 0x1111_1111_1111_1111;
 
 /// Tags alone. Each set is padded to 8 or 16 slots.
 pub struct Tags {
-    tags: Vec<u32>,
+    tags: Vec<[u32; 8]>,
     set_mask: u32,
     slots_shift: u32,
 }
@@ -18,16 +18,17 @@ impl Tags {
     pub fn new(sets: u64, ways: u32) -> Self {
         let slots_shift = if ways > 8 { 4 } else { 3 };
         Self {
-            tags: vec![EMPTY; (sets as usize) << slots_shift],
+            tags: vec![[EMPTY; 8]; (sets as usize) << (slots_shift - 3)],
             set_mask: sets as u32 - 1,
             slots_shift,
         }
     }
 
     pub fn slots(&self) -> usize {
-        self.tags.len()
+        8 * self.tags.len()
     }
 
+    #[inline(always)]
     pub fn slots_per_set(&self) -> usize {
         1 << self.slots_shift
     }
@@ -40,7 +41,7 @@ impl Tags {
     #[inline(always)]
     pub fn find(&self, line: u32) -> Option<usize> {
         let first = self.first_slot(line);
-        let eight = |at: usize| matches(&self.tags[at..at + 8], line);
+        let eight = |at: usize| matches(&self.tags[at / 8], line);
         let mut found = eight(first);
         if self.slots_shift > 3 {
             found |= eight(first + 8) << 16;
@@ -50,13 +51,13 @@ impl Tags {
 
     #[inline(always)]
     pub fn line(&self, slot: usize) -> u32 {
-        self.tags[slot]
+        self.tags[slot / 8][slot % 8]
     }
 
     /// Returns the line that was there.
     #[inline(always)]
     pub fn put(&mut self, slot: usize, line: u32) -> u32 {
-        std::mem::replace(&mut self.tags[slot], line)
+        std::mem::replace(&mut self.tags[slot / 8][slot % 8], line)
     }
 }
 
@@ -64,9 +65,8 @@ impl Tags {
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 #[allow(unsafe_code)]
-fn matches(tags: &[u32], line: u32) -> u32 {
+fn matches(tags: &[u32; 8], line: u32) -> u32 {
     use std::arch::x86_64::*;
-    assert!(tags.len() == 8);
     // SAFETY: every x86-64 processor has SSE2, and the two loads cover just the eight tags.
     unsafe {
         let wanted = _mm_set1_epi32(line.cast_signed());
@@ -76,7 +76,7 @@ fn matches(tags: &[u32], line: u32) -> u32 {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn matches(tags: &[u32], line: u32) -> u32 {
+fn matches(tags: &[u32; 8], line: u32) -> u32 {
     (tags.iter().position(|&tag| tag == line)).map_or(0, |way| 3 << (2 * way))
 }
 

@@ -18,6 +18,7 @@ impl Sharers {
     pub const NONE: Self = Self(0);
 
     /// Region 0 stands for code that is not counted, so it makes the empty set.
+    #[inline(always)]
     pub fn only(region: u32) -> Self {
         Self(region)
     }
@@ -53,9 +54,6 @@ impl Default for SharerSets {
 impl SharerSets {
     #[inline(always)]
     pub fn with(&mut self, set: Sharers, region: u32) -> Sharers {
-        if set == Sharers::NONE || set == Sharers::only(region) {
-            return Sharers::only(region);
-        }
         let index = (set.0.wrapping_mul(0x9e37_79b1) >> 20 ^ region) as usize % RECENT;
         let (from, added, to) = self.recent[index];
         if (from, added) == (set, region) {
@@ -67,6 +65,9 @@ impl SharerSets {
 
     #[cold]
     fn look_up(&mut self, set: Sharers, region: u32) -> Sharers {
+        if set == Sharers::NONE {
+            return Sharers::only(region);
+        }
         let one = [set.0];
         let members = set.place().map_or(&one[..], |place| &self.sets[place]);
         if region == 0 || members.contains(&region) {
@@ -93,19 +94,22 @@ impl SharerSets {
     }
 }
 
-/// How often one core has counted each set, by its place.
+/// How often one core has counted each set: all sets of one or none first, and then the others by place.
 #[derive(Default)]
-pub struct SharerCounts(pub Vec<u64>);
+pub struct SharerCounts(Vec<u64>);
 
 impl SharerCounts {
-    /// A set of one region costs nothing wherever that runs, so it is dropped.
     #[inline(always)]
     pub fn count(&mut self, set: Sharers) {
-        if let Some(place) = set.place() {
-            if place >= self.0.len() {
-                self.0.resize(place + 1, 0);
-            }
-            self.0[place] += 1;
+        let index = set.0.saturating_sub(SEVERAL - 1) as usize;
+        if index >= self.0.len() {
+            self.0.resize(index + 1, 0);
         }
+        self.0[index] += 1;
+    }
+
+    /// The counts by place. A set of one region costs nothing wherever that runs, so it is left out.
+    pub fn of_several(&self) -> &[u64] {
+        self.0.get(1..).unwrap_or_default()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Caches, Traffic, User};
+use super::{Caches, StepCounter, Traffic, User};
 use crate::format::machine::{BUILT_IN, Machine};
 use crate::format::memory_stream::PAYLOAD_SHIFT;
 
@@ -22,6 +22,15 @@ fn machine(cores: u32, levels: &[(u32, u32)]) -> Machine {
     Machine::parse(&format!("{head}{}{tail}", String::from_iter(levels))).unwrap()
 }
 
+#[derive(Clone, Copy)]
+struct NoSteps;
+
+impl StepCounter for NoSteps {
+    fn take(&mut self, _: u64) -> bool {
+        false
+    }
+}
+
 struct Tested(Caches, Traffic);
 
 impl Tested {
@@ -35,10 +44,19 @@ impl Tested {
     fn access(&mut self, core: usize, region: u32, line: u64, writes: bool) -> usize {
         let user = User::new(core, region, 0);
         let word = (64 * line) << PAYLOAD_SHIFT | u64::from(writes);
-        if self.0.short_cuts(core).take(word, user.salt, 6) {
-            return 0;
+        let before = self.1.served;
+        // Every third line takes the way that samples take.
+        if line % 3 == 0
+            || self
+                .0
+                .skim(&user, &[word.into()], &mut self.1, &mut NoSteps)
+                == 0
+        {
+            return self.0.access(&user, line, writes, &mut self.1);
         }
-        self.0.access(&user, line, writes, &mut self.1)
+        (0..before.len())
+            .find(|&level| self.1.served[level] > before[level])
+            .unwrap_or(0)
     }
 
     fn reuse(&self) -> Reuse {

@@ -42,17 +42,9 @@ impl Routes {
     /// After a `switch`, this is the way to its table, or else the mean of all ways.
     pub fn half_instructions(&self, condition: bool) -> u32 {
         let first = self.routes.first().filter(|route| route.next.is_none());
-        let all = || {
-            self.routes
-                .iter()
-                .map(|route| route.halves)
-                .sum::<u32>()
-        };
+        let all = || self.routes.iter().map(|route| route.halves).sum::<u32>();
         let route = self.route(condition).or(first);
-        route.map_or_else(
-            || all().div_ceil(self.routes.len() as u32),
-            |it| it.halves,
-        )
+        route.map_or_else(|| all().div_ceil(self.routes.len() as u32), |it| it.halves)
     }
 }
 
@@ -201,11 +193,20 @@ impl Listing {
     }
 
     /// If `instruction` is a branch that also leads to `end` when it goes the other way, the length of that walk.
-    fn other_arm(&self, instruction: &Instruction, is_taken: bool, end: Option<u32>) -> Option<usize> {
-        let [Some(onward), Some(target)] = self.onward(*self.by_address.get(&instruction.ip())?, instruction) else {
+    fn other_arm(
+        &self,
+        instruction: &Instruction,
+        is_taken: bool,
+        end: Option<u32>,
+    ) -> Option<usize> {
+        let [Some(onward), Some(target)] =
+            self.onward(*self.by_address.get(&instruction.ip())?, instruction)
+        else {
             return None;
         };
-        let mut walks = self.walks(if is_taken { onward } else { target }).into_iter();
+        let mut walks = self
+            .walks(if is_taken { onward } else { target })
+            .into_iter();
         walks.find_map(|(other_end, walk)| (other_end == end).then_some(walk.len()))
     }
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::files::{Files, Loaded};
 use super::replica::Routes;
-use crate::estimate::caches::boxed;
+use crate::estimate::caches::{StepCounter, boxed};
 use crate::format::memory_stream::{CHOICES, PAYLOAD_SHIFT};
 
 const RECENT: usize = 1 << 15;
@@ -25,7 +25,8 @@ impl Work {
     fn of(segment: &Routes, condition: bool) -> Self {
         let tag = &segment.tag;
         Self {
-            computing: u64::from(segment.half_instructions(condition)) | u64::from(tag.arithmetic) << 32,
+            computing: u64::from(segment.half_instructions(condition))
+                | u64::from(tag.arithmetic) << 32,
             accessing: u64::from(tag.bytes)
                 | u64::from(tag.loads) << 22
                 | u64::from(tag.stores) << 36
@@ -34,7 +35,7 @@ impl Work {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, other: Self) {
+    fn add(&mut self, other: Self) {
         self.computing = self.computing.wrapping_add(other.computing);
         self.accessing = self.accessing.wrapping_add(other.accessing);
     }
@@ -95,6 +96,28 @@ fn index(word: u64) -> usize {
     (word >> PAYLOAD_SHIFT) as usize % RECENT
 }
 
+/// Adds up the work of steps that have been seen lately.
+#[derive(Clone, Copy)]
+pub struct RecentSteps<'a> {
+    recent: &'a [[u64; 4]; RECENT],
+    pub work: Work,
+}
+
+impl StepCounter for RecentSteps<'_> {
+    #[inline(always)]
+    fn take(&mut self, word: u64) -> bool {
+        let [known, computing, accessing, _] = self.recent[index(word)];
+        let is_known = known == word & !CHOICES;
+        if is_known {
+            self.work.add(Work {
+                computing,
+                accessing,
+            });
+        }
+        is_known
+    }
+}
+
 impl ProcessCode {
     /// Notes the file that the process has at `address`.
     pub fn greet(&mut self, files: &mut Files, pid: u32, address: u64) -> Result<()> {
@@ -123,14 +146,13 @@ impl ProcessCode {
         };
     }
 
-    /// The work of the step `word`, if it has been seen lately.
+    /// A counter that starts from `work`.
     #[inline(always)]
-    pub fn recent_work(&self, word: u64) -> Option<Work> {
-        let [known, computing, accessing, _] = self.recent[index(word)];
-        (known == word & !CHOICES).then_some(Work {
-            computing,
-            accessing,
-        })
+    pub fn recent(&self, work: Work) -> RecentSteps<'_> {
+        RecentSteps {
+            recent: &self.recent,
+            work,
+        }
     }
 
     /// The segment of the step `word`, and whether its condition held. Afterwards its work is recent.

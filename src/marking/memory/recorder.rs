@@ -131,7 +131,8 @@ fn record_segment<'m>(
 /// The conditions of the `select`s that could become branches.
 fn choices<'m>(segment: &IrSegment<'m>) -> Vec<Value<'m>> {
     let is_bit = |value: Value<'_>| value.ty().int_width() == Some(1);
-    let selects = (segment.body.iter()).filter(|it| it.opcode() == Opcode::Select && !is_bit(it.as_value()));
+    let selects =
+        (segment.body.iter()).filter(|it| it.opcode() == Opcode::Select && !is_bit(it.as_value()));
     let mut conditions = Vec::new();
     for condition in selects.filter_map(|it| it.operand(0)) {
         if is_bit(condition) && !condition.is_constant() && !conditions.contains(&condition) {

@@ -1,0 +1,8 @@
+//! The model of one machine. It reads the threads' streams, and takes each word to the caches, the
+//! pipeline and the ledger.
+
+mod accesses;
+mod reading;
+mod state;
+
+pub use state::{MachineModel, Process, Running, Thread};

@@ -1,0 +1,248 @@
+//! Where the model is: which thread runs on which core, in which region, and whether it is sampled.
+
+use rustc_hash::FxHashSet;
+
+use crate::estimate::caches::{Caches, User};
+use crate::estimate::code::{Files, ProcessCode};
+use crate::estimate::ledger::{Ledger, Stretch};
+use crate::estimate::regions::{Nesting, OUTSIDE, RegionNumbers, UNCOUNTED};
+use crate::estimate::tap::Tap;
+use crate::estimate::timing::Served;
+use crate::format::ids::RegionId;
+use crate::format::machine::Machine;
+use crate::format::memory_stream::{StreamEvent, region_check};
+
+/// The length of a sample, in micro-operations. A region that has none yet gets a short one
+/// whatever it costs.
+const SAMPLE: i64 = 2000;
+const FIRST_SAMPLE: i64 = 100;
+/// Samples may take this many micro-operations, and one for every [`SAMPLED_SHARE`] instructions.
+const FREE_SAMPLES: u64 = 1 << 20;
+const SAMPLED_SHARE: u64 = 256;
+
+/// One process of the program.
+pub struct Process {
+    pub pid: u32,
+    /// Tells its memory from that of others.
+    pub number: u32,
+    pub code: ProcessCode,
+    pub has_started_openmp: bool,
+}
+
+/// One thread of the program.
+pub struct Thread {
+    core: usize,
+    /// Its open regions, each with what pairs it with its end.
+    open: Vec<(u64, Nesting)>,
+}
+
+/// The thread whose words are being read.
+pub struct Running<'a> {
+    pub thread: &'a mut Thread,
+    pub process: &'a mut Process,
+    pub files: &'a mut Files,
+}
+
+pub struct MachineModel<'a> {
+    pub machine: &'a Machine,
+    pub caches: Caches,
+    pub ledger: Ledger,
+    pub regions: RegionNumbers,
+    /// Whether any region of interest has started. Until then all is counted, in case none does.
+    pub has_roi: bool,
+    /// How many steps named no known code.
+    pub unknown_steps: u64,
+    pub tap: Option<Tap<'a>>,
+    is_counting: bool,
+    processes_in_roi: FxHashSet<u32>,
+    /// For each core, the threads that run on it or have not been waited for.
+    threads_on: Vec<u32>,
+    cores_of_ended: Vec<usize>,
+    pub(super) has_joined: bool,
+    pub(super) line_shift: u32,
+    pub(super) user: User,
+    pub(super) stretch: Stretch,
+    /// The micro-operations that are left of the sample, if one is under way.
+    pub(super) sample: Option<i64>,
+    pub(super) sampled: u64,
+    /// The accesses of the sampled segment so far.
+    pub(super) accesses: Vec<Served>,
+}
+
+impl<'a> MachineModel<'a> {
+    pub fn new(machine: &'a Machine, tap: Option<Tap<'a>>) -> Self {
+        let mut model = Self {
+            machine,
+            caches: Caches::new(machine),
+            ledger: Ledger::new(machine),
+            regions: RegionNumbers::default(),
+            has_roi: false,
+            unknown_steps: 0,
+            is_counting: tap.as_ref().is_none_or(|tap| tap.wants_whole_run),
+            tap,
+            processes_in_roi: FxHashSet::default(),
+            threads_on: vec![0; machine.cores as usize],
+            cores_of_ended: Vec::new(),
+            has_joined: false,
+            line_shift: machine.line_bytes.ilog2(),
+            user: User::default(),
+            stretch: Stretch::default(),
+            sample: None,
+            sampled: 0,
+            accesses: Vec::new(),
+        };
+        model.add_regions();
+        model
+    }
+
+    pub fn is_counting(&self) -> bool {
+        self.is_counting
+    }
+
+    /// Gives a new thread the core that has the fewest. On a host with few cores, a thread may end
+    /// before its sibling starts, so it keeps its core until some thread has been waited for.
+    pub fn start_thread(&mut self) -> Thread {
+        if std::mem::take(&mut self.has_joined) {
+            for core in self.cores_of_ended.drain(..) {
+                self.threads_on[core] -= 1;
+            }
+        }
+        let cores = 0..self.threads_on.len();
+        let core = cores.min_by_key(|&core| self.threads_on[core]).unwrap_or(0);
+        self.threads_on[core] += 1;
+        if core == self.ledger.cores.len() {
+            self.caches.add_core();
+            self.ledger.add_core(self.machine);
+        }
+        Thread {
+            core,
+            open: Vec::new(),
+        }
+    }
+
+    pub fn end_thread(&mut self, thread: &Thread) {
+        self.cores_of_ended.push(thread.core);
+    }
+
+    /// Notes that a process has left its region of interest, or has ended.
+    pub fn leave_roi(&mut self, process: &Process) {
+        if self.processes_in_roi.remove(&process.number) {
+            self.is_counting = !self.processes_in_roi.is_empty();
+        }
+    }
+
+    pub(super) fn change_roi(&mut self, running: &mut Running, event: StreamEvent) {
+        if self.tap.as_ref().is_some_and(|tap| tap.wants_whole_run) {
+            return;
+        }
+        self.enter_stretch();
+        if event == StreamEvent::RoiEnd {
+            self.leave_roi(running.process);
+        } else {
+            if !std::mem::replace(&mut self.has_roi, true) {
+                self.caches.forget_counts();
+                self.ledger.forget_counts();
+            }
+            self.processes_in_roi.insert(running.process.number);
+            self.is_counting = true;
+        }
+        self.go_on(running);
+    }
+
+    #[inline(always)]
+    pub(super) fn start_region(&mut self, running: &mut Running, id: RegionId) {
+        self.enter_stretch();
+        let open = &mut running.thread.open;
+        let nesting = self
+            .regions
+            .nesting(open.last().map_or(OUTSIDE, |top| top.1.inner), id);
+        open.push((region_check(id.function.0, id.block), nesting));
+        if nesting.inner as usize >= self.ledger.rates.len() {
+            self.add_regions();
+        }
+        if self.is_counting {
+            self.ledger
+                .count_switch(self.user.core, nesting.number, false);
+        }
+        self.go_on(running);
+    }
+
+    /// A forked child may end regions that it never started, and a jump may have skipped some ends.
+    #[inline(always)]
+    pub(super) fn end_region(&mut self, running: &mut Running, check: u64) {
+        let open = &mut running.thread.open;
+        let Some(depth) = open.iter().rposition(|&(known, _)| known == check) else {
+            return;
+        };
+        self.enter_stretch();
+        if self.is_counting {
+            self.ledger
+                .count_switch(self.user.core, open[depth].1.number, true);
+        }
+        open.truncate(depth);
+        self.go_on(running);
+    }
+
+    #[cold]
+    fn add_regions(&mut self) {
+        while self.ledger.rates.len() < self.regions.ids.len() {
+            self.ledger.add_region();
+            self.caches.add_region();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn enter_stretch(&mut self) {
+        let User { core, region, .. } = self.user;
+        if self.tap.is_some() {
+            return self.enter_tapped_stretch();
+        }
+        (self.ledger).enter(core, region, &mut self.stretch, self.sample.is_some());
+    }
+
+    #[inline(never)]
+    fn enter_tapped_stretch(&mut self) {
+        let (User { core, region, .. }, work) = (self.user, self.stretch.work);
+        let cycles = |ledger: &Ledger| ledger.cores[core].tallies[region as usize].cycles();
+        let before = cycles(&self.ledger);
+        (self.ledger).enter(core, region, &mut self.stretch, self.sample.is_some());
+        if let Some(tap) = self.tap.as_mut().filter(|tap| tap.is_open) {
+            tap.advance(
+                work,
+                (cycles(&self.ledger) - before) / self.machine.core.gigahertz,
+            );
+        }
+    }
+
+    /// Starts a stretch in the thread's innermost region.
+    #[inline(always)]
+    pub(super) fn go_on(&mut self, running: &Running) {
+        let open = &running.thread.open;
+        let region = match self.is_counting {
+            true => open.last().map_or(OUTSIDE, |top| top.1.inner),
+            false => UNCOUNTED,
+        };
+        self.user = User::new(running.thread.core, region, running.process.number);
+        if let Some(tap) = &mut self.tap {
+            let ids = open
+                .iter()
+                .map(|(_, it)| self.regions.ids[it.inner as usize]);
+            tap.is_open = self.is_counting && tap.wants(ids);
+            self.sample = tap.is_open.then_some(i64::MAX);
+        } else if self.sample.is_none() {
+            self.consider_sampling();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn consider_sampling(&mut self) {
+        let rates = &self.ledger.rates[self.user.region as usize];
+        if rates.is_due() && self.is_counting {
+            if self.sampled < FREE_SAMPLES + self.ledger.instructions / SAMPLED_SHARE {
+                self.sample = Some(SAMPLE);
+            } else if rates.is_unknown() {
+                self.sample = Some(FIRST_SAMPLE);
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+mod addresses;
+mod command;
+mod counts;
+mod programs;
+mod rows;

@@ -1,0 +1,102 @@
+//! Estimates of programs that do more than run a loop.
+
+use super::rows::{BUILD, BUILD_WAYS, Rows};
+use crate::support::Sandbox;
+
+#[test]
+fn threads_children_and_libraries_are_all_followed() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "plugin.c",
+        "volatile int x; void plugged(void) { for (int i = 0; i < 77; i++) x = i; }",
+    );
+    sandbox.sh(&format!(
+        "{BUILD_WAYS}; {BUILD} -fPIC -shared plugin.c -o plugin.so"
+    ));
+    for way in ["threads", "openmp", "child", "leaving", "alarms", "plugin"] {
+        assert_eq!(sandbox.sh(&format!("./ways {way}")), "done\n");
+    }
+    let on_both = |way: &str| Rows::of(&sandbox, &format!("./ways {way}"));
+
+    let rows = on_both("threads");
+    assert_eq!(rows.each("touch", "stores"), [13_000; 2]);
+    assert_eq!(rows.each("touch", "threads")[0], 1);
+    // Three rounds of four threads use the same cores again, though a thread may be slow to vanish.
+    assert!(
+        (5..9).contains(&rows.each("touch", "threads")[1]),
+        "{rows:?}"
+    );
+    let rows = on_both("openmp");
+    assert_eq!(rows.each("touch", "stores"), [2_000, 33_000]);
+    assert_eq!(rows.each("touch", "threads"), [1, 32]);
+    assert_eq!(on_both("child").each("touch", "stores"), [3_000; 2]);
+    assert_eq!(on_both("plugin").each("plugged", "stores"), [77; 2]);
+    assert_eq!(
+        on_both("leaving").each("after_leaving", "stores"),
+        [1_000; 2]
+    );
+    // A signal in the middle of a segment may cost a few of its words.
+    let [stores] = Rows::of(&sandbox, "--machine cpu ./ways alarms").get("touch", ["stores"]);
+    assert!(stores.abs_diff(301_000) < 3_000, "{stores}");
+}
+
+#[test]
+fn link_time_optimisation_and_static_links_keep_the_counts() {
+    let sandbox = Sandbox::new();
+    for flags in [
+        "-flto=thin",
+        "-static -ffunction-sections -Wl,--gc-sections",
+        "-fPIC -g",
+    ] {
+        sandbox.sh(&format!(
+            "{BUILD} {flags} $PROGRAMS/estimate/workloads.c -o program"
+        ));
+        let rows = Rows::of(&sandbox, "--machine cpu ./program chase 0x1000 1");
+        assert_eq!(rows.get("chase", ["loads", "stores"]), [513, 1], "{flags}");
+    }
+}
+
+#[test]
+fn a_cargo_project_is_estimated() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("Cargo.toml", "[package]\nname = \"sum\"\nedition = \"2024\"\n[workspace]")
+        .write(
+            "src/main.rs",
+            "#[inline(never)] #[unsafe(no_mangle)] fn total(all: &[u64]) -> u64 { all.iter().sum() }
+             fn main() { println!(\"{}\", total(std::hint::black_box(&vec![1; 4096]))); }",
+        );
+    sandbox.sh(
+        "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=pimcc \
+         RUSTFLAGS='-Clinker-plugin-lto -Clink-arg=--pim-marker=memory -Clink-arg=--pim-granularity=function' \
+         cargo build -q --release --target-dir out",
+    );
+    let rows = Rows::of(&sandbox, "--machine cpu $(find out -name sum -type f)");
+    assert_eq!(rows.get("total", ["bytes"]), [8 * 4096]);
+}
+
+#[test]
+fn mpi_ranks_are_kept_apart() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "ranks.c",
+        "#include <mpi.h>
+         volatile int x;
+         __attribute__((noinline)) void work(int n) { while (n--) x = n; }
+         int main(void) {
+           int rank;
+           MPI_Init(0, 0), MPI_Comm_rank(MPI_COMM_WORLD, &rank), work(100 + rank);
+           return MPI_Finalize();
+         }",
+    );
+    sandbox.sh(
+        "OMPI_CC=pimcc mpicc -O2 --pim-marker=memory --pim-granularity=function ranks.c -o ranks",
+    );
+    let rows = Rows::of(
+        &sandbox,
+        "--machine cpu mpirun --allow-run-as-root --oversubscribe --mca btl self,vader -n 2 ./ranks",
+    );
+    assert_eq!(rows.each("work", "rank"), [0, 1]);
+    assert_eq!(rows.each("work", "stores"), [100, 101]);
+    sandbox.sh("pimtool profile ranks estimate/cpu/rank1/pimprofstats.out | grep work");
+}
