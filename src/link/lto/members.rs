@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::format::mapped_file::map;
+use crate::ir::Module;
 use crate::link::archive::{self, Member};
 use crate::link::line::{Input, Line};
 use crate::link::linkers::{LIKE_GNU_LD, Linkers, STOP_AT_BITCODE};
@@ -64,7 +65,12 @@ pub fn fix(line: &Line, linkers: &Linkers, session: &Session) -> Result<Line> {
     let (mut args, mut next, mut deferred) = (Vec::<OsString>::new(), 0, Vec::new());
     for ((input, _), taken) in archives[..=place].iter().zip(&taken) {
         args.extend_from_slice(&line.args[next..input.words.start]);
-        for run in taken.chunk_by(|left, right| left.0 == right.0) {
+        // Later steps put an archive's bitcode before its machine code. The first weak definition
+        // wins, so the two get archives of their own.
+        let is_bitcode = |member: &Member<'_>| Module::is_bitcode(member.bytes());
+        for run in taken
+            .chunk_by(|left, right| left.0 == right.0 && is_bitcode(left.1) == is_bitcode(right.1))
+        {
             // The old name keeps `--exclude-libs` and linker scripts working.
             let copy = folder.join(args.len().to_string());
             fs::create_dir(&copy)?;
