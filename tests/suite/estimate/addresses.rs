@@ -75,7 +75,7 @@ fn a_trace_can_be_of_one_region_and_can_stop_a_program_that_never_ends() {
     for (region, stores) in [
         ("touch", "2000\n"),
         (id.trim(), "2000\n"),
-        ("openmp", "1000\n"),
+        ("main", "2000\n"),
     ] {
         assert_eq!(
             sandbox.sh(&format!(
