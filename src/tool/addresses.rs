@@ -142,8 +142,11 @@ impl Args {
             !function.regions().is_empty(),
             "the function has no regions"
         );
-        Ok((0..function.regions().len())
-            .map(|it| function.region_id(it))
-            .collect())
+        // The compiler names the parts that it outlines, such as OpenMP bodies, `parent.something`.
+        let prefix = format!("{}.", function.symbol());
+        let parts = (binary.functions().iter()).filter(|it| it.symbol().starts_with(&prefix));
+        let regions = (parts.chain([function]))
+            .flat_map(|part| (0..part.regions().len()).map(|it| part.region_id(it)));
+        Ok(regions.collect())
     }
 }

@@ -46,7 +46,7 @@ impl Tested {
         let word = (64 * line) << PAYLOAD_SHIFT | u64::from(writes);
         let before = self.1.served;
         // Every third line takes the way that samples take.
-        if line % 3 == 0
+        if line.is_multiple_of(3)
             || self
                 .0
                 .skim(&user, &[word.into()], &mut self.1, &mut NoSteps)
