@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::calls::CallGraph;
+use super::calls::WeighedCalls;
 use super::file::{Binary, Position};
 use super::instruction::Role;
 use super::profile::Profile;
@@ -20,7 +20,11 @@ pub struct LineHeat<'a> {
 
 /// Each of the user's lines that ran, in order. A region's heat is shared evenly among its
 /// instructions that have a line. The lines of `binary` must have been read.
-pub fn by_line<'a>(binary: &'a Binary, profile: &Profile, calls: &CallGraph) -> Vec<LineHeat<'a>> {
+pub fn by_line<'a>(
+    binary: &'a Binary,
+    profile: &Profile,
+    calls: &WeighedCalls,
+) -> Vec<LineHeat<'a>> {
     let heat = |at: Position| (profile.measure()).of(&profile.samples[at.function][at.region]);
     let is_users = |function: usize| {
         let source = binary.functions()[function].source();

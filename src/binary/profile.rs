@@ -10,10 +10,10 @@ use super::doubts;
 use super::file::{Binary, Position};
 pub use super::locator::Locator;
 use super::locator::is_unplaced;
-use crate::format::counts::{self, Counts, Span};
+use crate::format::counts::{self, Counts, RunSpan};
 use crate::format::ids::RegionId;
 use crate::format::read_files;
-use crate::format::sniper_stats::{Origin, STATS_FILE, Stats};
+use crate::format::sniper_stats::{Provenance, STATS_FILE, Stats};
 use crate::solver::doubts::passages_beside;
 
 /// What was measured in some regions.
@@ -102,10 +102,10 @@ pub struct Profile {
     /// Doubts about the files, to show to the user.
     pub warnings: Vec<String>,
     /// Whether the times were simulated or estimated.
-    pub origin: Origin,
+    pub origin: Provenance,
     /// If a named region of interest started, the counts of that and of the whole run. The
     /// profile's own counts are those of one of the two.
-    pub spans: Vec<(Span, Profile)>,
+    pub spans: Vec<(RunSpan, Profile)>,
     /// From the reuse files beside the statistics.
     pub(super) switches: Vec<RegionSwitch>,
     has_only_blocks: bool,
@@ -115,10 +115,10 @@ impl Profile {
     /// Reads count profiles and Sniper's statistics, or the folders of those. It is an error if
     /// one is another program's. Counts are those of the region of interest.
     pub fn read(binary: &Binary, files: &[PathBuf]) -> Result<Self> {
-        Self::read_span(binary, files, Span::Roi)
+        Self::read_span(binary, files, RunSpan::Roi)
     }
 
-    fn read_span(binary: &Binary, files: &[PathBuf], span: Span) -> Result<Self> {
+    fn read_span(binary: &Binary, files: &[PathBuf], span: RunSpan) -> Result<Self> {
         let functions = binary.functions();
         let mut profile = Self {
             samples: (functions.iter())
@@ -147,7 +147,10 @@ impl Profile {
                 // Each file must fit by itself.
                 let mut own = Counts::default();
                 (own.add(&bytes).and(counts.add(&bytes))).with_context(|| name.to_string())?;
-                locator.locate(file, own.totals(Span::WholeRun).into_iter().map(|it| it.0))?;
+                locator.locate(
+                    file,
+                    own.totals(RunSpan::WholeRun).into_iter().map(|it| it.0),
+                )?;
                 profile.has_counts = true;
             } else {
                 profile.add_statistics(binary, file, &bytes, &mut locator)?;
@@ -155,7 +158,7 @@ impl Profile {
         }
         profile.warnings.append(&mut locator.warnings);
         if counts.has_roi() {
-            for span in [Span::Roi, Span::WholeRun] {
+            for span in [RunSpan::Roi, RunSpan::WholeRun] {
                 let mut part = Self {
                     has_counts: true,
                     ..blank.clone()
@@ -164,7 +167,7 @@ impl Profile {
                 profile.spans.push((span, part));
             }
         } else if let Some(name) =
-            named_roi(binary).filter(|_| profile.has_counts && span == Span::Roi)
+            named_roi(binary).filter(|_| profile.has_counts && span == RunSpan::Roi)
         {
             profile.warnings.push(format!(
                 "the counts are of the whole run: the region of interest, {name}, never started \
@@ -179,10 +182,10 @@ impl Profile {
     }
 
     /// Like [`read`](Self::read), with the counts of `span`, and with [`Measured::executed`].
-    pub fn load_span(binary: &Binary, files: &[PathBuf], span: Span) -> Result<Self> {
+    pub fn load_span(binary: &Binary, files: &[PathBuf], span: RunSpan) -> Result<Self> {
         let mut profile = Self::read_span(binary, files, span)?;
         ensure!(
-            span == Span::Roi || !profile.has_times,
+            span == RunSpan::Roi || !profile.has_times,
             "Sniper times only the region of interest, so --whole-run needs counts alone"
         );
         let widest = profile.spans.last().map_or(&profile, |it| &it.1);
@@ -193,7 +196,7 @@ impl Profile {
         Ok(profile)
     }
 
-    fn add_counts(&mut self, binary: &Binary, counts: &Counts, span: Span) {
+    fn add_counts(&mut self, binary: &Binary, counts: &Counts, span: RunSpan) {
         for (id, count) in counts.totals(span) {
             let sample = Measured {
                 count,
@@ -303,7 +306,7 @@ impl Profile {
     /// The [measure](Self::measure) in words.
     pub fn describe_measure(&self) -> &'static str {
         match self.measure() {
-            Measure::Time if self.origin == Origin::Simulation => "simulated time",
+            Measure::Time if self.origin == Provenance::Simulation => "simulated time",
             Measure::Time => "estimated time",
             Measure::Instructions => "instructions executed",
             Measure::Starts => "starts of regions",

@@ -1,7 +1,7 @@
 //! Turns a counting build and its counts into candidates.
 
 use super::candidates::{Calls, Candidates, RegionCandidate};
-use crate::binary::calls::{CallGraph, CallKind};
+use crate::binary::calls::{CallKind, WeighedCalls};
 use crate::binary::prediction::loop_entries;
 use crate::binary::profile::{Measured, Profile};
 use crate::binary::{Binary, BinaryFunction, Position};
@@ -23,7 +23,7 @@ pub fn candidates(binary: &Binary, profile: &Profile, whole_run: &Profile) -> Ca
             add_function(&mut all.list, (index, function), counts)
         })
         .collect();
-    let graph = CallGraph::new(binary, profile);
+    let graph = WeighedCalls::new(binary, profile);
     let runs = |at: Position| whole_run.samples[at.function][at.region].count;
     let starters =
         (graph.unmarked_calls().iter()).filter(|it| THREAD_STARTERS.contains(&&*it.symbol));

@@ -9,7 +9,7 @@ use std::{fs, panic, thread};
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
-use super::partition::{Costs, Partition};
+use super::partition::{BackEndCosts, Partition};
 use super::{join, safety};
 use crate::ir::{Module, UseListOrder};
 use crate::toolchain::process::CommandLine;
@@ -47,7 +47,7 @@ pub struct Backend {
 }
 
 /// A module on its way to the back end. A second back end can have it after the first.
-pub struct Input {
+pub struct CodegenInput {
     module: Option<Module>,
     /// A file that holds the whole module.
     file: Option<PathBuf>,
@@ -141,12 +141,17 @@ impl Backend {
         output: &Path,
         session: &Session,
     ) -> Result<Output> {
-        let mut input = Input::new(module, unchanged, UseListOrder::Drop, session)?;
+        let mut input = CodegenInput::new(module, unchanged, UseListOrder::Drop, session)?;
         Ok(self.run(&mut input, output, session)?.output)
     }
 
     /// Writes the code of `input` to `output`.
-    pub fn run(&self, input: &mut Input, output: &Path, session: &Session) -> Result<Generated> {
+    pub fn run(
+        &self,
+        input: &mut CodegenInput,
+        output: &Path,
+        session: &Session,
+    ) -> Result<Generated> {
         let (output, parts) = match self.run_in_parts(input, session) {
             Ok((object, count)) => {
                 write(output, &object)?;
@@ -162,7 +167,12 @@ impl Backend {
         Ok(Generated { output, parts })
     }
 
-    fn run_whole(&self, input: &mut Input, output: &Path, session: &Session) -> Result<Output> {
+    fn run_whole(
+        &self,
+        input: &mut CodegenInput,
+        output: &Path,
+        session: &Session,
+    ) -> Result<Output> {
         let file = input.whole_file()?;
         let (command, size) = (self.command(file, output), fs::metadata(file)?.len());
         let run = || session.run(&command);
@@ -173,15 +183,15 @@ impl Backend {
     }
 
     /// The joined object and the number of its parts, or the reason to take the plain way.
-    fn run_in_parts(&self, input: &Input, session: &Session) -> Result<(Vec<u8>, usize)> {
+    fn run_in_parts(&self, input: &CodegenInput, session: &Session) -> Result<(Vec<u8>, usize)> {
         if let Some(reason) = self.reason_to_stay_whole() {
             return Err(anyhow!("{reason}"));
         }
         let module = input.module.as_ref().context("it was compiled before")?;
         let costs = if is_optimising(&self.command) {
-            Costs::OPTIMISED
+            BackEndCosts::OPTIMISED
         } else {
-            Costs::UNOPTIMISED
+            BackEndCosts::UNOPTIMISED
         };
         let partition = Partition::new(module, costs, self.split == Split::Always)?;
         safety::check(module, self.may_bind_exports)?;
@@ -220,7 +230,7 @@ impl Backend {
     }
 }
 
-impl Input {
+impl CodegenInput {
     /// `unchanged` is a file that already holds `module`. If there is none, `order` says how to
     /// write one.
     pub fn new(

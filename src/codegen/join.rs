@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result, bail, ensure};
 use object::elf;
 
-use super::relocatable::{Group, Place, Relocatable, Relocation, Section, Symbol};
+use super::relocatable::{Group, ObjectPlace, Relocatable, Relocation, Section, Symbol};
 
 /// A symbol whose name starts with this stands for the local symbol that the rest names.
 pub const PREFIX: &[u8] = b"pimcc.part.";
@@ -193,24 +193,24 @@ impl<'a> Joiner<'a> {
     /// Adds `symbol` if its part defines it.
     fn define(&mut self, mut symbol: Symbol<'a>, map: &Map) -> Result<Option<Target>> {
         match symbol.place {
-            Place::Undefined => return Ok(None),
-            Place::Group(group) => {
+            ObjectPlace::Undefined => return Ok(None),
+            ObjectPlace::Group(group) => {
                 return Ok(map.groups[group].map(|group| {
-                    let place = Place::Group(group);
+                    let place = ObjectPlace::Group(group);
                     (self.push(Symbol { place, ..symbol }), 0)
                 }));
             }
-            Place::Section(section) => {
+            ObjectPlace::Section(section) => {
                 let Some((section, offset)) = map.sections[section] else {
                     return Ok(None);
                 };
                 if symbol.kind == elf::STT_SECTION.0 {
                     return Ok(Some((self.section_symbol(section), offset)));
                 }
-                symbol.place = Place::Section(section);
+                symbol.place = ObjectPlace::Section(section);
                 symbol.value += offset;
             }
-            Place::Reserved(_) => {}
+            ObjectPlace::Reserved(_) => {}
         }
         if let Some(name) = symbol.name.strip_prefix(PREFIX) {
             self.labels.insert(name, Symbol { name, ..symbol });
@@ -241,7 +241,7 @@ impl<'a> Joiner<'a> {
         }
         let index = self.push(Symbol {
             kind: elf::STT_SECTION.0,
-            place: Place::Section(section),
+            place: ObjectPlace::Section(section),
             ..Symbol::default()
         });
         self.section_symbols.insert(section, index);
@@ -299,7 +299,7 @@ impl<'a> Joiner<'a> {
         if let Some(&index) = self.by_name.get(name) {
             let known = &mut self.joined.symbols[index];
             // What any part says of an undefined symbol holds for the whole file.
-            if known.place == Place::Undefined {
+            if known.place == ObjectPlace::Undefined {
                 known.binding = known.binding.max(symbol.binding);
                 known.kind = known.kind.max(symbol.kind);
                 known.visibility = known.visibility.max(symbol.visibility);
@@ -307,11 +307,11 @@ impl<'a> Joiner<'a> {
             return Ok((index, 0));
         }
         let new = match (local_name, self.labels.get(name).copied()) {
-            (None, _) if symbol.place == Place::Undefined => symbol,
+            (None, _) if symbol.place == ObjectPlace::Undefined => symbol,
             (Some(_), Some(label)) => {
                 // As in the assembler, a label needs a symbol only where a linker rearranges data.
                 let rearranged = elf::SHF_MERGE.0 | elf::SHF_TLS.0;
-                if let Place::Section(section) = label.place
+                if let ObjectPlace::Section(section) = label.place
                     && self.joined.sections[section].flags & rearranged == 0
                 {
                     return Ok((self.section_symbol(section), label.value));

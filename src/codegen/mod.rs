@@ -12,5 +12,5 @@ mod relocatable;
 mod safety;
 mod shared_start;
 
-pub use backend::{Backend, Input, Split};
+pub use backend::{Backend, CodegenInput, Split};
 pub use shared_start::SharedStart;

@@ -15,13 +15,13 @@ use crate::ir::{Elsewhere, Function, Global, Linkage, Module, Use, Value};
 /// About how many microseconds the back end takes for each thing. Only the module and the flags
 /// decide on the parts, so the object is the same on every machine.
 #[derive(Clone, Copy)]
-pub struct Costs {
+pub struct BackEndCosts {
     function: usize,
     instruction: usize,
     assembly: usize,
 }
 
-impl Costs {
+impl BackEndCosts {
     pub const OPTIMISED: Self = Self {
         function: 250,
         instruction: 20,
@@ -74,7 +74,7 @@ pub struct Partition<'m> {
 
 impl<'m> Partition<'m> {
     /// Divides `module`, or fails with the reason to leave it whole.
-    pub fn new(module: &'m Module, costs: Costs, is_forced: bool) -> Result<Self> {
+    pub fn new(module: &'m Module, costs: BackEndCosts, is_forced: bool) -> Result<Self> {
         let mut statements = Vec::new();
         let functions: Vec<_> = (safety::definitions(module).filter_map(|it| it.as_function()))
             .map(|function| (function, cost(function, costs, &mut statements)))
@@ -172,7 +172,7 @@ fn is_local_and_taken(function: Global<'_>) -> bool {
 /// The cost of `function`. Its inline assembly is added to `statements`.
 fn cost<'m>(
     function: Function<'m>,
-    costs: Costs,
+    costs: BackEndCosts,
     statements: &mut Vec<(Function<'m>, &'m [u8])>,
 ) -> usize {
     let mut total = costs.function;

@@ -57,13 +57,13 @@ pub struct Symbol<'a> {
     pub binding: u8,
     pub kind: u8,
     pub visibility: u8,
-    pub place: Place,
+    pub place: ObjectPlace,
     pub value: u64,
     pub size: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Place {
+pub enum ObjectPlace {
     #[default]
     Undefined,
     Section(usize),
@@ -89,12 +89,12 @@ impl<'a> Relocatable<'a> {
             os_abi: header.e_ident.os_abi.0,
             ..Self::default()
         };
-        let mut places = vec![Place::Undefined; table.len()];
+        let mut places = vec![ObjectPlace::Undefined; table.len()];
         for (SectionIndex(index), section) in table.enumerate().skip(1) {
             let (name, kind) = (table.section_name(LE, section)?, section.sh_type(LE));
             let mut data = section.data(LE, bytes)?;
             if let Some((flags, _)) = section.group(LE, bytes)? {
-                places[index] = Place::Group(object.groups.len());
+                places[index] = ObjectPlace::Group(object.groups.len());
                 object.groups.push(Group {
                     flags: flags.0,
                     signature: section.sh_info(LE) as usize,
@@ -117,7 +117,7 @@ impl<'a> Relocatable<'a> {
                     "it has a section {}",
                     name.escape_ascii()
                 );
-                places[index] = Place::Section(object.sections.len());
+                places[index] = ObjectPlace::Section(object.sections.len());
                 object.sections.push(Section {
                     name,
                     kind: kind.0,
@@ -132,11 +132,13 @@ impl<'a> Relocatable<'a> {
         }
 
         let content = |index: u32| match places.get(index as usize) {
-            Some(&Place::Section(position)) => Some(position),
+            Some(&ObjectPlace::Section(position)) => Some(position),
             _ => None,
         };
         for (section, &place) in table.iter().zip(&places) {
-            if let (Some((_, members)), Place::Group(group)) = (section.group(LE, bytes)?, place) {
+            if let (Some((_, members)), ObjectPlace::Group(group)) =
+                (section.group(LE, bytes)?, place)
+            {
                 for member in members.iter().filter_map(|member| content(member.get(LE))) {
                     object.sections[member].group = Some(group);
                 }
@@ -154,8 +156,8 @@ impl<'a> Relocatable<'a> {
         for (index, symbol) in symbols.iter().enumerate() {
             let place = match symbols.symbol_section(LE, symbol, SymbolIndex(index))? {
                 Some(SectionIndex(section)) => *places.get(section).context("a symbol is lost")?,
-                None if symbol.is_undefined(LE) => Place::Undefined,
-                None => Place::Reserved(symbol.st_shndx(LE).0),
+                None if symbol.is_undefined(LE) => ObjectPlace::Undefined,
+                None => ObjectPlace::Reserved(symbol.st_shndx(LE).0),
             };
             object.symbols.push(Symbol {
                 name: symbols.symbol_name(LE, symbol)?,
@@ -222,10 +224,10 @@ impl<'a> Relocatable<'a> {
         let (mut entries, mut long_indices) = (Vec::new(), Vec::new());
         for symbol in order.iter().map(|&symbol| &self.symbols[symbol]) {
             let (short, long) = match symbol.place {
-                Place::Undefined => (0, 0),
-                Place::Reserved(number) => (number, 0),
-                Place::Group(group) => short_and_long(1 + group),
-                Place::Section(section) => short_and_long(first_content + section),
+                ObjectPlace::Undefined => (0, 0),
+                ObjectPlace::Reserved(number) => (number, 0),
+                ObjectPlace::Group(group) => short_and_long(1 + group),
+                ObjectPlace::Section(section) => short_and_long(first_content + section),
             };
             entries.extend(file.name(symbol.name).to_le_bytes());
             entries.extend([symbol.binding << 4 | symbol.kind, symbol.visibility]);

@@ -30,7 +30,7 @@ pub enum Effect {
 type Rows = &'static [(Effect, &'static str)];
 
 /// The options of one front end.
-pub struct Table {
+pub struct OptionTable {
     /// Options whose value is the next word.
     separate: Rows,
     /// Options without a value.
@@ -41,7 +41,7 @@ pub struct Table {
 
 /// Options that both front ends have, with the same meaning.
 #[rustfmt::skip]
-const SHARED: Table = Table {
+const SHARED: OptionTable = OptionTable {
     separate: &[
         (InIr, "-D -I -U -o -pic-level -record-command-line -resource-dir -triple -tune-cpu -x"),
         (Once, "-mlink-bitcode-file -mlink-builtin-bitcode"),
@@ -72,7 +72,7 @@ const SHARED: Table = Table {
 };
 
 #[rustfmt::skip]
-pub const CLANG: Table = Table {
+pub const CLANG: OptionTable = OptionTable {
     separate: &[
         (InIr, "-F -MQ -MT -c-isystem -cxx-isystem -default-function-attr -dumpdir \
                 -dwarf-debug-flags -fbracket-depth -fdebug-compilation-dir -fdiagnostics-format \
@@ -150,7 +150,7 @@ pub const CLANG: Table = Table {
 
 /// flang's own back end optimises once more, so llc takes all that it can.
 #[rustfmt::skip]
-pub const FLANG: Table = Table {
+pub const FLANG: OptionTable = OptionTable {
     separate: &[
         (InIr, "-fintrinsic-modules-path -mmlir -module-dir -module-suffix"),
         (Llc(""), "-mllvm"),
@@ -187,7 +187,7 @@ pub enum Shape {
     Joined(usize),
 }
 
-impl Table {
+impl OptionTable {
     /// The effect and shape of the option `word`.
     pub fn look_up(&self, word: &[u8]) -> (Effect, Shape) {
         let find = |rows: [Rows; 2], matches: &dyn Fn(&[u8]) -> bool| {

@@ -13,7 +13,7 @@ use super::cc1::{Cc1, Product};
 use super::head_start::HeadStart;
 use super::plan::Compile;
 use super::{back_end, mending};
-use crate::codegen::{Backend, Input};
+use crate::codegen::{Backend, CodegenInput};
 use crate::ir::Module;
 use crate::passes::{Changed, ExtensionPoint};
 use crate::toolchain::output::StagedOutput;
@@ -191,7 +191,7 @@ impl Run<'_> {
         let (module, changed) = self.apply(ExtensionPoint::Late, ir)?;
         let changed = changed.max(mending::spread_features(&module, &compile.cc1));
         let unchanged = (changed == Changed::No).then_some(ir);
-        let mut input = Input::new(module, unchanged, compile.use_list_order(), session)?;
+        let mut input = CodegenInput::new(module, unchanged, compile.use_list_order(), session)?;
         let code = self.temporary("code");
         let generated = backend.run(&mut input, &code, session)?;
         if compile.tells_parts {

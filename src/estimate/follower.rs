@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
 use super::channel::{ChannelReader, Owner};
-use super::code::{Files, ProcessCode};
-use super::model::{MachineModel, Process, Running, Thread};
+use super::code::{CodeFiles, ProcessCode};
+use super::model::{MachineModel, ModelledThread, Process, Running};
 use super::tap::Tap;
 use super::unmarked::UnmarkedShare;
 use crate::format::machine::Machine;
@@ -28,11 +28,11 @@ pub struct Follower<'c, 'a> {
     pub channel: &'c ChannelReader,
     machine: &'a Machine,
     tap: Option<Tap<'a>>,
-    pub files: Files,
+    pub files: CodeFiles,
     pub ranks: BTreeMap<Option<u32>, Rank<'a>>,
     processes: FxHashMap<u32, Member>,
     /// By ring.
-    threads: BTreeMap<usize, (Owner, Thread)>,
+    threads: BTreeMap<usize, (Owner, ModelledThread)>,
 }
 
 impl<'c, 'a> Follower<'c, 'a> {
@@ -41,7 +41,7 @@ impl<'c, 'a> Follower<'c, 'a> {
             channel,
             machine,
             tap,
-            files: Files::default(),
+            files: CodeFiles::default(),
             ranks: BTreeMap::new(),
             processes: FxHashMap::default(),
             threads: BTreeMap::new(),

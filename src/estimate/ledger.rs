@@ -1,8 +1,8 @@
 //! What each core has done in each region, and the time that this took.
 
 use super::caches::Traffic;
-use super::code::Work;
-use super::timing::{Backlog, Latencies, Pipeline, Rates};
+use super::code::StepWork;
+use super::timing::{Backlog, CorePipeline, Latencies, Rates};
 use crate::format::machine::{MAX_LEVELS, Machine};
 
 /// What one core has done in one region. Times are in cycles.
@@ -30,7 +30,7 @@ impl Tally {
 /// What the running thread has done since it was last entered in the ledger.
 #[derive(Clone, Copy, Default)]
 pub struct Stretch {
-    pub work: Work,
+    pub work: StepWork,
     /// Unless this says that it has missed, the fields below are zero too.
     pub traffic: Traffic,
     /// The lines that `memcpy` and its like have read, by the level that had them.
@@ -40,7 +40,7 @@ pub struct Stretch {
 }
 
 pub struct CoreLedger {
-    pub pipeline: Pipeline,
+    pub pipeline: CorePipeline,
     /// By region.
     pub tallies: Vec<Tally>,
     /// By nesting: how often its inner region has started, and how often ended.
@@ -81,7 +81,7 @@ impl Ledger {
 
     pub fn add_core(&mut self, machine: &Machine) {
         self.cores.push(CoreLedger {
-            pipeline: Pipeline::new(machine),
+            pipeline: CorePipeline::new(machine),
             tallies: vec![Tally::default(); self.rates.len()],
             switches: Vec::new(),
             backlog: Backlog::default(),
@@ -138,7 +138,7 @@ impl Ledger {
         &mut self,
         core: usize,
         region: u32,
-        work: Work,
+        work: StepWork,
         stretch: &mut Stretch,
         was_sampled: bool,
     ) {

@@ -20,5 +20,5 @@ mod unmarked;
 
 pub use input::RepeatedInput;
 pub use results::RankResults;
-pub use run::{Ending, Launch, Run};
+pub use run::{Ending, Launch, ModelRun};
 pub use tap::Tap;

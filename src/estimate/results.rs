@@ -8,7 +8,7 @@ use super::regions::OUTSIDE;
 use super::timing::queueing_cycles;
 use crate::format::estimate::{Estimate, Limit, RegionEstimate};
 use crate::format::sniper_reuse::{Reuse, Segment, Switch};
-use crate::format::sniper_stats::{Origin, RegionStats, Sample, Stats};
+use crate::format::sniper_stats::{Provenance, RegionStats, Sample, Stats};
 
 /// DRAM that is busy for this share of a region's time limits it.
 const BUSY_SHARE: f64 = 0.5;
@@ -63,9 +63,9 @@ impl RankResults {
             ));
         }
         let origin = if partial.is_some() {
-            Origin::PartialEstimate
+            Provenance::PartialEstimate
         } else {
-            Origin::Estimate
+            Provenance::Estimate
         };
         Self {
             estimate: Estimate {

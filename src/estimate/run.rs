@@ -74,7 +74,7 @@ impl Ending {
 }
 
 /// What one run has shown.
-pub struct Run {
+pub struct ModelRun {
     /// How it ended.
     pub ending: Ending,
     /// By rank. A program without MPI has one, with no number.
@@ -110,7 +110,7 @@ impl Launch {
         machine: &'a Machine,
         tap: Option<Tap<'a>>,
         goes_on: &mut dyn FnMut(u64) -> bool,
-    ) -> Result<Run> {
+    ) -> Result<ModelRun> {
         let channel = ChannelReader::new()?;
         let mut child = self.start(machine, &channel)?;
         let mut follower = Follower::new(&channel, machine, tap);
@@ -132,7 +132,7 @@ impl Launch {
                 RankResults::of(&rank.model, ending.partial(), rank.unmarked.share()),
             )
         });
-        Ok(Run {
+        Ok(ModelRun {
             ending,
             ranks: results.collect(),
             files: follower.files.paths().map(Path::to_owned).collect(),

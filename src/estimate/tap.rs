@@ -1,6 +1,6 @@
 //! Passes the accesses of the region of interest, or of chosen regions, to a listener.
 
-use super::code::Work;
+use super::code::StepWork;
 use crate::format::address_trace::{LineAccess, Moment};
 use crate::format::ids::RegionId;
 
@@ -37,16 +37,16 @@ impl<'a> Tap<'a> {
     }
 
     /// Passes on an access that came after `work` and `ns` within the running stretch.
-    pub(super) fn tell(&mut self, access: LineAccess, work: Work, ns: f64) {
+    pub(super) fn tell(&mut self, access: LineAccess, work: StepWork, ns: f64) {
         let moment = self.after(work, ns);
         (self.listener)(access, moment);
     }
 
-    pub(super) fn advance(&mut self, work: Work, ns: f64) {
+    pub(super) fn advance(&mut self, work: StepWork, ns: f64) {
         self.start = self.after(work, ns);
     }
 
-    fn after(&self, work: Work, ns: f64) -> Moment {
+    fn after(&self, work: StepWork, ns: f64) -> Moment {
         Moment {
             instructions: self.start.instructions + work.instructions(),
             ns: self.start.ns + ns,

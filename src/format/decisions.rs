@@ -12,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::id_table::IdTable;
 use super::ids::{FunctionId, RegionId};
-use super::sniper_stats::Origin;
+use super::sniper_stats::Provenance;
 use super::text_file::{self, RULE, quoted};
 
 const TABLE: IdTable = IdTable {
@@ -55,7 +55,7 @@ pub struct Decision {
 #[derive(Clone, Debug)]
 pub struct Decisions {
     /// Whether the times behind the decisions were simulated or estimated.
-    pub origin: Origin,
+    pub origin: Provenance,
     rows: Vec<Decision>,
     index: HashMap<RegionId, usize>,
 }
@@ -69,7 +69,7 @@ impl Decisions {
     /// Parses a file's text.
     pub fn parse(text: &str) -> Result<Self> {
         let mut decisions = Self {
-            origin: Origin::of(text),
+            origin: Provenance::of(text),
             rows: Vec::new(),
             index: HashMap::new(),
         };
@@ -140,7 +140,7 @@ pub struct Row {
 pub fn write(
     out: &mut impl Write,
     summary: &[String],
-    origin: Origin,
+    origin: Provenance,
     rows: impl IntoIterator<Item = Row>,
 ) -> io::Result<()> {
     for line in summary {

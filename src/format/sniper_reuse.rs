@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::sniper_stats::Origin;
+use super::sniper_stats::Provenance;
 use super::text_file::{self, RULE, quoted, whole_number, words};
 
 /// The name that Sniper gives the file.
@@ -115,7 +115,7 @@ impl Reuse {
     }
 
     /// Writes a file in which each of `threads` has its own sections.
-    pub fn write(threads: &[Self], origin: Origin, out: &mut impl Write) -> io::Result<()> {
+    pub fn write(threads: &[Self], origin: Provenance, out: &mut impl Write) -> io::Result<()> {
         origin.write_title(out)?;
         for (number, thread) in threads.iter().enumerate() {
             writeln!(out, "{RULE}\nReuseSegment - Thread {number}")?;
@@ -207,7 +207,7 @@ mod tests {
              {RULE}\nBBLSwitchCount - Thread 0\nfrom = 1 | 0:1 5:7 \nfrom = 5 | 1:7 \n"
         );
         let (threads, mut written) = ([Reuse::parse(&simulated).unwrap()], Vec::new());
-        Reuse::write(&threads, Origin::Simulation, &mut written).unwrap();
+        Reuse::write(&threads, Provenance::Simulation, &mut written).unwrap();
         assert_eq!(String::from_utf8(written).unwrap(), simulated);
     }
 }

@@ -35,12 +35,12 @@ pub struct Stats {
     /// The regions that ran, in the order of their BBLIDs.
     pub regions: Vec<RegionStats>,
     /// What produced the numbers.
-    pub origin: Origin,
+    pub origin: Provenance,
 }
 
 /// What produced a file's numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Origin {
+pub enum Provenance {
     /// A simulator.
     #[default]
     Simulation,
@@ -50,7 +50,7 @@ pub enum Origin {
     PartialEstimate,
 }
 
-impl Origin {
+impl Provenance {
     /// What to tell a user of the numbers, unless they were simulated.
     pub fn caveat(self) -> Option<&'static str> {
         match self {
@@ -159,13 +159,13 @@ impl Stats {
         reader.regions.sort_by_key(|region| region.bblid);
         Ok(Self {
             regions: reader.regions,
-            origin: Origin::of(text),
+            origin: Provenance::of(text),
         })
     }
 
     /// Whether `pimtool estimate` wrote the file, and not a simulator.
     pub fn is_estimate(&self) -> bool {
-        self.origin != Origin::Simulation
+        self.origin != Provenance::Simulation
     }
 
     /// Writes the file as the simulator lays it out.
@@ -334,9 +334,9 @@ mod tests {
         let mut stats = Stats::parse(SIMULATED).unwrap();
         assert!(!stats.is_estimate());
         for origin in [
-            Origin::Simulation,
-            Origin::Estimate,
-            Origin::PartialEstimate,
+            Provenance::Simulation,
+            Provenance::Estimate,
+            Provenance::PartialEstimate,
         ] {
             stats.origin = origin;
             let mut bytes = Vec::new();

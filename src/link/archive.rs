@@ -14,14 +14,14 @@ use object::{Object, ObjectSection};
 use crate::format::mapped_file::map;
 
 /// A member of an archive, or a whole file, which has no name.
-pub struct Member<'a> {
+pub struct ArchiveMember<'a> {
     pub name: Option<&'a [u8]>,
     inside: &'a [u8],
     /// A thin archive only names its members.
     outside: Option<Mmap>,
 }
 
-impl Member<'_> {
+impl ArchiveMember<'_> {
     pub fn is_outside(&self) -> bool {
         self.outside.is_some()
     }
@@ -32,10 +32,10 @@ impl Member<'_> {
 }
 
 /// A damaged archive counts as one file, which the linker will report.
-pub fn members<'a>(path: &Path, content: &'a [u8]) -> Vec<Member<'a>> {
+pub fn members<'a>(path: &Path, content: &'a [u8]) -> Vec<ArchiveMember<'a>> {
     let read = |member: object::read::archive::ArchiveMember<'a>| {
         let beside = || map(&path.with_file_name(OsStr::from_bytes(member.name())));
-        Some(Member {
+        Some(ArchiveMember {
             name: Some(member.name()),
             inside: member.data(content).ok()?,
             outside: if member.is_thin() {
@@ -45,7 +45,7 @@ pub fn members<'a>(path: &Path, content: &'a [u8]) -> Vec<Member<'a>> {
             },
         })
     };
-    let whole = Member {
+    let whole = ArchiveMember {
         name: None,
         inside: content,
         outside: None,

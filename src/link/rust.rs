@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::{Result, ensure};
 use memchr::memmem;
 
-use super::archive::{Member, members};
+use super::archive::{ArchiveMember, members};
 use super::line::Line;
 use crate::format::mapped_file::map;
 use crate::ir::Module;
@@ -53,7 +53,7 @@ pub fn check_is_bitcode(line: &Line) -> Result<()> {
         let Some(content) = is_rustcs.then(|| map(path).ok()).flatten() else {
             continue;
         };
-        let is_machine_code = |unit: &Member<'_>| {
+        let is_machine_code = |unit: &ArchiveMember<'_>| {
             unit.name.is_none_or(is_code_unit) && !Module::is_bitcode(unit.bytes())
         };
         if !members(path, &content).iter().any(is_machine_code) {

@@ -8,13 +8,13 @@ use super::roles::is_main;
 use super::site::{self, MarkerEvent, MarkerSite};
 use super::support::Runtime;
 use super::x86_64::asm::Asm;
-use super::x86_64::guard::Guard;
-use super::x86_64::{Kind, MarkedFunction, Spot, Writer};
+use super::x86_64::guard::RoiGuard;
+use super::x86_64::{FunctionToMark, Kind, Spot, Writer};
 use super::{tail_calls, unwinding};
 use crate::format::block_map::FormerIds;
 use crate::format::chosen::RegionKind;
 use crate::format::decisions::{Decisions, Side};
-use crate::format::frame_notes::{Note, Open, Protocol, Region};
+use crate::format::frame_notes::{Note, NotedRegion, Open, Protocol};
 use crate::format::ids::{FunctionId, RegionId};
 use crate::ir::{Builder, Function, Instruction};
 
@@ -44,7 +44,7 @@ pub struct Job<'a, 'm> {
     pub is_offloaded: bool,
     /// gem5's id for its first region.
     pub first_work_id: u32,
-    pub guard: Option<Guard>,
+    pub guard: Option<RoiGuard>,
     /// Whether a call of it is the region of interest.
     pub is_roi: bool,
     /// The calls in it that end the program, before which the region of interest ends.
@@ -190,7 +190,7 @@ impl<'m> Job<'_, 'm> {
     }
 
     fn base(&self, regions: Option<&FunctionRegions<'m>>) -> Vec<Open> {
-        let main = (is_main(self.function) && self.kind.writer.is_some()).then(|| Region {
+        let main = (is_main(self.function) && self.kind.writer.is_some()).then(|| NotedRegion {
             id: RegionId::MAIN,
             whole_function: true,
             side: self.side(RegionId::MAIN).filter(|&side| side == Side::Pim),
@@ -203,9 +203,9 @@ impl<'m> Job<'_, 'm> {
             .collect()
     }
 
-    fn region(&self, number: usize, whole_function: bool) -> Region {
+    fn region(&self, number: usize, whole_function: bool) -> NotedRegion {
         let id = RegionId::new(self.id.0, number as u64);
-        Region {
+        NotedRegion {
             id,
             whole_function,
             side: self.side(id),
@@ -221,7 +221,7 @@ impl<'m> Job<'_, 'm> {
         (decisions.side(id)).or_else(|| decisions.side(former?.region(id.block)))
     }
 
-    fn subject(&self, surroundings: Surroundings) -> MarkedFunction<'m> {
+    fn subject(&self, surroundings: Surroundings) -> FunctionToMark<'m> {
         let numbers: Vec<u64> = self
             .regions
             .iter()
@@ -229,7 +229,7 @@ impl<'m> Job<'_, 'm> {
             .map(|n| n as u64)
             .collect();
         let is_offloaded = |&number: &u64| self.side(RegionId::new(self.id.0, number)).is_some();
-        MarkedFunction {
+        FunctionToMark {
             function: self.function,
             id: self.id,
             marks_every_block: surroundings.has_notes

@@ -8,7 +8,7 @@ use super::settings::{Marker, Roi, Settings};
 use super::support::{Runtime, resolvers};
 use super::survey::Surveyor;
 use super::x86_64::Kind;
-use super::x86_64::guard::Guard;
+use super::x86_64::guard::RoiGuard;
 use super::{for_passes, group, roi, roles, selection, unwinding};
 use crate::format::frame_notes::Protocol;
 use crate::ir::Module;
@@ -72,7 +72,7 @@ impl ModulePass for Marking {
                 runtime.add_map(&Describer::describe(group, &findings).encode()?);
             }
             let guard = || {
-                kind.roi.map(|code| Guard {
+                kind.roi.map(|code| RoiGuard {
                     code,
                     calls: group.settings.roi_calls,
                     skipped: group.settings.roi_skip,

@@ -10,7 +10,7 @@ use super::regions::FunctionRegions;
 use super::site::{MarkerEvent, MarkerSite, MarkerStep, real_call};
 use super::x86_64::is_fixed_slot;
 use super::{roi, tail_calls};
-use crate::format::frame_notes::{Open, Region};
+use crate::format::frame_notes::{NotedRegion, Open};
 use crate::ir::{Block, Function, Instruction, Opcode, TailCall};
 
 /// What is to be marked in one function.
@@ -20,7 +20,7 @@ pub struct Coverage<'a, 'm> {
     pub base: Vec<Open>,
     /// The blocks or loops, if they get markers.
     pub regions: Option<&'a FunctionRegions<'m>>,
-    pub region: &'a dyn Fn(usize) -> Region,
+    pub region: &'a dyn Fn(usize) -> NotedRegion,
     /// Whether returns wait for calls in tail position.
     pub outlasts_tail_calls: bool,
     /// The calls that end the program, before which the region of interest ends.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::model::{Candidate, Model, Passage, SharedLine, Transition};
 use crate::format::ids::{FunctionId, RegionId};
 use crate::format::sniper_reuse::Reuse;
-use crate::format::sniper_stats::{Origin, RegionStats, Stats};
+use crate::format::sniper_stats::{Provenance, RegionStats, Stats};
 
 /// Far beyond any simulation. The limit keeps the minimum cut's sums within 128 bits.
 pub(super) const MAX_TOTAL_COUNT: u64 = 1 << 62;
@@ -35,7 +35,7 @@ impl Model {
                 region.id.function
             );
         }
-        let origins = [Origin::PartialEstimate, Origin::Estimate].into_iter();
+        let origins = [Provenance::PartialEstimate, Provenance::Estimate].into_iter();
         let mut origins = origins.filter(|&origin| origin == cpu.origin || origin == pim.origin);
         let mut model = Self {
             origin: origins.next().unwrap_or_default(),

@@ -1,7 +1,7 @@
 //! What the cost of a placement depends on.
 
 use crate::format::ids::RegionId;
-use crate::format::sniper_stats::Origin;
+use crate::format::sniper_stats::Provenance;
 
 /// A region of the CPU run, with what the PIM run adds. One that the PIM run lacks has zeros there.
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ pub struct Model {
     /// Each segment once.
     pub segments: Vec<SharedLine>,
     /// Whether the times were simulated, or those of either run estimated.
-    pub origin: Origin,
+    pub origin: Provenance,
     /// Doubts about how the profiles fit together, to show to the user.
     pub warnings: Vec<String>,
     /// Doubts about the CPU run's times, likewise.

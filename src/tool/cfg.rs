@@ -12,7 +12,7 @@ use super::output_file::{OutputFile, format_for};
 use super::progress;
 use super::region_table::Subject;
 use super::table::printable;
-use crate::binary::calls::{CallGraph, CallKind};
+use crate::binary::calls::{CallKind, WeighedCalls};
 use crate::binary::profile::Profile;
 use crate::binary::{
     Binary, BinaryFunction, Contents, Listing, Role, ScopeKind, Syntax, plain_name,
@@ -245,7 +245,7 @@ impl Dot {
         self.is_sideways = true;
         self.title = root.map_or("calls".into(), |it| format!("calls from {}", self.name(it)));
         let functions = binary.functions();
-        let graph = CallGraph::new(binary, &Profile::read(binary, &[])?);
+        let graph = WeighedCalls::new(binary, &Profile::read(binary, &[])?);
         let mut callees = vec![(BTreeSet::new(), BTreeSet::new()); functions.len()];
         for site in graph.sites() {
             (callees[site.from.function].0).insert((site.to, site.kind == CallKind::Callback));

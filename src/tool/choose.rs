@@ -15,7 +15,7 @@ use crate::binary::profile::Profile;
 use crate::binary::{Binary, Contents, ScopeKind};
 use crate::choose::{self, Limits, Picked, RegionCandidate};
 use crate::format::chosen::{self, RegionKind};
-use crate::format::counts::Span;
+use crate::format::counts::RunSpan;
 
 const TEXT_ROWS: usize = 20;
 
@@ -63,7 +63,7 @@ impl Args {
         let contents = Contents::open(&self.binary)?;
         let binary = Binary::parse(&contents)?;
         let profile = self.read_counts(&binary)?;
-        let whole_run = profile.spans.iter().find(|it| it.0 == Span::WholeRun);
+        let whole_run = profile.spans.iter().find(|it| it.0 == RunSpan::WholeRun);
         let candidates =
             choose::candidates(&binary, &profile, whole_run.map_or(&profile, |it| &it.1));
         let total = candidates.instructions();
@@ -89,7 +89,7 @@ impl Args {
             .map(|picked| Row::new(&binary, &candidates.list[picked.index], picked))
             .collect();
         let added = unavoidable + picked.iter().map(|it| it.added).sum::<f64>();
-        let is_of_roi = whole_run.is_some() && self.span.span() == Span::Roi;
+        let is_of_roi = whole_run.is_some() && self.span.span() == RunSpan::Roi;
         let summary = summary(&rows, total, added, is_of_roi);
         self.write(&rows, total, &summary)?;
         self.print(&rows, total, &summary)?;

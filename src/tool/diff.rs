@@ -17,7 +17,7 @@ use super::table::{Cell, Table};
 use crate::binary::pairing::{self, Member, PairedBy};
 use crate::binary::profile::Measured;
 use crate::binary::{Binary, Contents, ScopeKind};
-use runs::{Quantity, Run, RunFiles};
+use runs::{DiffedRun, Quantity, RunFiles};
 
 /// The options of `pimtool diff`.
 #[derive(clap::Args)]
@@ -57,7 +57,7 @@ enum Show {
 }
 
 struct Comparison<'a> {
-    runs: [Run<'a>; 2],
+    runs: [DiffedRun<'a>; 2],
     quantity: Quantity,
     limit: usize,
 }
@@ -82,8 +82,8 @@ impl Args {
         let second = (a.binary != b.binary).then(|| Binary::parse(&contents[1]));
         let second = second.transpose()?;
         let mut runs = [
-            Run::load(&first, &a, self.span.span())?,
-            Run::load(second.as_ref().unwrap_or(&first), &b, self.span.span())?,
+            DiffedRun::load(&first, &a, self.span.span())?,
+            DiffedRun::load(second.as_ref().unwrap_or(&first), &b, self.span.span())?,
         ];
         let quantity = Quantity::choose(self.by, &mut runs)?;
 

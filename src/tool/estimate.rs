@@ -17,7 +17,7 @@ use self::tables::{Comparison, Names};
 use super::progress;
 use super::table::FormatOption;
 use crate::binary::{Binary, Contents};
-use crate::estimate::{Ending, Launch, RepeatedInput, Run};
+use crate::estimate::{Ending, Launch, ModelRun, RepeatedInput};
 use crate::format::machine::Machine;
 
 /// A larger share of the run in unmarked code gets a warning.
@@ -96,7 +96,7 @@ impl Args {
         Ok(worst.unwrap_or(0).into())
     }
 
-    fn print(&self, runs: &[Run]) -> Result<()> {
+    fn print(&self, runs: &[ModelRun]) -> Result<()> {
         let paths: BTreeSet<_> = runs.iter().flat_map(|run| &run.files).collect();
         // A file that is stripped or gone only leaves its regions without names.
         let files: Vec<_> = paths
@@ -144,7 +144,7 @@ impl Args {
     }
 }
 
-fn warn(machine: &Machine, run: &Run) {
+fn warn(machine: &Machine, run: &ModelRun) {
     let mut warnings = Vec::new();
     warnings.extend(
         run.ending

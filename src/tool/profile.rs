@@ -10,10 +10,10 @@ use anyhow::{Result, ensure};
 
 use super::destination::TableOptions;
 use super::progress::{self, warn};
-use crate::binary::calls::CallGraph;
+use crate::binary::calls::WeighedCalls;
 use crate::binary::profile::Profile;
 use crate::binary::{Binary, Contents, SourceOptions};
-use crate::format::counts::Span;
+use crate::format::counts::RunSpan;
 use forecast::Forecast;
 use hottest::{Hottest, Listed, Order};
 
@@ -76,11 +76,11 @@ pub(super) struct SpanOption {
 }
 
 impl SpanOption {
-    pub fn span(self) -> Span {
+    pub fn span(self) -> RunSpan {
         if self.whole_run {
-            Span::WholeRun
+            RunSpan::WholeRun
         } else {
-            Span::Roi
+            RunSpan::Roi
         }
     }
 }
@@ -110,7 +110,7 @@ impl Args {
             let name = self.binary.display();
             ensure!(binary.has_lines(), "{name} has no lines: build it with -g");
         }
-        let calls = CallGraph::new(&binary, &profile);
+        let calls = WeighedCalls::new(&binary, &profile);
         drop(spinner);
         warn(&profile.warnings);
 
@@ -153,8 +153,8 @@ impl Args {
                 self.span.span(),
             ) {
                 (true, _) => title.to_owned(),
-                (false, Span::Roi) => format!("{title} in the region of interest"),
-                (false, Span::WholeRun) => format!("{title} in the whole run"),
+                (false, RunSpan::Roi) => format!("{title} in the region of interest"),
+                (false, RunSpan::WholeRun) => format!("{title} in the whole run"),
             };
             if single.is_none() {
                 out.write_title(&title)?;
@@ -174,7 +174,7 @@ impl Args {
 }
 
 /// The tables that people get by default.
-fn summary(profile: &Profile, calls: &CallGraph) -> Vec<Show> {
+fn summary(profile: &Profile, calls: &WeighedCalls) -> Vec<Show> {
     let has_calls = (calls.unmarked_calls().iter()).any(|it| profile.ran(it.from.function));
     let mut tables = vec![Show::Totals, Show::Blocks, Show::Loops, Show::Functions];
     tables.extend(has_calls.then_some(Show::Calls));

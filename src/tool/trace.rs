@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use self::verdict::Verdict;
 use super::output_file::OutputFile;
 
-use crate::trace::{self, Event, Log, Options};
+use crate::trace::{self, Event, Log, TraceOptions};
 
 /// The options of `pimtool trace`.
 #[derive(clap::Args)]
@@ -77,7 +77,7 @@ impl Args {
                 )?)
             }
         });
-        let options = Options {
+        let options = TraceOptions {
             log: log.as_mut().map(|log| log as Log),
             counts_switches: switches.is_some(),
             stop_after: self.stop_after,

@@ -21,7 +21,7 @@ pub type Log<'a> = &'a mut dyn FnMut(Option<u32>, usize, &Event) -> Result<()>;
 #[derive(Debug, Default)]
 pub struct Report {
     /// The processes that are in no MPI rank, and then each rank as it started.
-    pub runs: Vec<Run>,
+    pub runs: Vec<TracedRun>,
     /// How many ranks the launcher said that there are.
     pub announced_ranks: Option<u32>,
     /// The function, address and file of the site of each event in a finding.
@@ -32,7 +32,7 @@ pub struct Report {
 
 /// What one simulation would see.
 #[derive(Debug, Default)]
-pub struct Run {
+pub struct TracedRun {
     /// The MPI rank.
     pub rank: Option<u32>,
     /// Markers run.
@@ -58,7 +58,7 @@ pub struct Run {
     switches: FxHashMap<(usize, RegionId, RegionId), u64>,
 }
 
-impl Run {
+impl TracedRun {
     /// Sniper's switches within the region of interest, or all of them if that never started.
     pub fn switches(&self) -> SwitchCounts {
         let row = |(&(thread, from, to), &count)| SwitchCount {
@@ -107,9 +107,9 @@ impl Check<'_> {
         if let Some(position) = runs.iter().position(|run| run.rank == rank) {
             return (position, false);
         }
-        runs.push(Run {
+        runs.push(TracedRun {
             rank,
-            ..Run::default()
+            ..TracedRun::default()
         });
         (runs.len() - 1, true)
     }

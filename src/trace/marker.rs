@@ -100,7 +100,7 @@ impl Form {
 
 /// One marker of a file.
 #[derive(Clone)]
-pub struct Marker {
+pub struct FoundMarker {
     pub form: Form,
     /// Its offset in the file.
     pub offset: u64,
@@ -113,7 +113,7 @@ pub struct Marker {
     pub bytes: Box<[u8]>,
 }
 
-impl Marker {
+impl FoundMarker {
     pub fn length(&self) -> usize {
         self.bytes.len() - self.displaced
     }

@@ -19,8 +19,8 @@ mod supervisor;
 mod system;
 mod thread;
 
-pub use check::{Log, Report, Run};
+pub use check::{Log, Report, TracedRun};
 pub use marker::{Event, Simulator};
 pub use ranks::{own_rank, rank_of};
 pub use rules::{Fault, Finding};
-pub use supervisor::{Options, run};
+pub use supervisor::{TraceOptions, run};

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::images::Image;
 use super::mapping::Mapping;
-use super::marker::Marker;
+use super::marker::FoundMarker;
 use super::remote::{PAGE, Remote};
 use super::stub::{JUMP, JUMP_LENGTH, STUB_LENGTH, Stub, TRAP};
 
@@ -16,7 +16,7 @@ const LOWEST_ADDRESS: u64 = 1 << 16;
 
 /// A marker in a process's memory.
 pub struct PlantedMarker<'a> {
-    pub marker: &'a Marker,
+    pub marker: &'a FoundMarker,
     pub address: u64,
     /// Its number among the markers of all files.
     pub site: u32,
@@ -83,7 +83,7 @@ impl Planted {
             .then(|| self.stub(area.first + position, address))
     }
 
-    fn markers(&self) -> &[Marker] {
+    fn markers(&self) -> &[FoundMarker] {
         &self.image.file.markers[self.markers.clone()]
     }
 

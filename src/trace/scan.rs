@@ -9,7 +9,7 @@ use object::{
     elf,
 };
 
-use super::marker::{Form, INSTRUCTIONS, Marker};
+use super::marker::{Form, FoundMarker, INSTRUCTIONS};
 use super::stub::{JUMP_LENGTH, MAX_DISPLACED};
 use crate::format::elf::defined_symbols;
 
@@ -26,7 +26,7 @@ struct Symbol {
 #[derive(Default)]
 pub struct MarkedFile {
     /// In the order of their offsets.
-    pub markers: Vec<Marker>,
+    pub markers: Vec<FoundMarker>,
     /// Whether the loader may yet rewrite the code, so that no instruction can be copied.
     pub has_text_relocations: bool,
     symbols: Vec<Symbol>,
@@ -128,8 +128,8 @@ impl Code<'_> {
         Some(address.checked_sub(self.address)? as usize).filter(|&index| index < self.bytes.len())
     }
 
-    fn marker(&self, form: Form, at: usize, length: usize, displaced: usize) -> Marker {
-        Marker {
+    fn marker(&self, form: Form, at: usize, length: usize, displaced: usize) -> FoundMarker {
+        FoundMarker {
             form,
             offset: self.offset + at as u64,
             address: self.address.wrapping_add(at as u64),
@@ -139,7 +139,7 @@ impl Code<'_> {
     }
 
     /// The empty function at `address`, with the padding after it if that makes room for a jump.
-    fn loader_hook(&self, address: u64) -> Option<Marker> {
+    fn loader_hook(&self, address: u64) -> Option<FoundMarker> {
         let at = self.index_of(address)?;
         let instructions = Decoder::new(64, &self.bytes[at..], DecoderOptions::NONE).into_iter();
         let mut has_returned = false;
@@ -153,7 +153,7 @@ impl Code<'_> {
         Some(self.marker(Form::LoaderHook, at, length, 0))
     }
 
-    fn markers(&self, may_displace: bool) -> impl Iterator<Item = Marker> {
+    fn markers(&self, may_displace: bool) -> impl Iterator<Item = FoundMarker> {
         let mut decoder = Decoder::new(64, self.bytes, DecoderOptions::NONE);
         let mut instruction = Instruction::default();
         let (mut found, mut branch_targets) = (Vec::new(), Vec::new());

@@ -13,7 +13,7 @@
 
 use std::io;
 
-use super::marker::{Form, Marker};
+use super::marker::{Form, FoundMarker};
 use super::system::{Registers, STOP_CALL, STOP_KEY, Tid};
 
 pub const JUMP_LENGTH: usize = 5;
@@ -63,7 +63,7 @@ const ALL_PARKED: usize = 109;
 /// One stub, and the marker that it serves.
 pub struct Stub<'a> {
     pub address: u64,
-    pub marker: &'a Marker,
+    pub marker: &'a FoundMarker,
     pub marker_address: u64,
 }
 

@@ -25,7 +25,7 @@ use super::thread::{Newcomer, Thread};
 
 /// How to trace.
 #[derive(Default)]
-pub struct Options<'a> {
+pub struct TraceOptions<'a> {
     /// Gets every event.
     pub log: Option<Log<'a>>,
     /// Whether to count the switches between Sniper's regions.
@@ -40,7 +40,7 @@ pub struct Options<'a> {
 ///
 /// This waits for any child of the calling process and takes over its termination signals, so it
 /// should be that process's only job.
-pub fn run(command: &mut Command, options: Options) -> Result<Report> {
+pub fn run(command: &mut Command, options: TraceOptions) -> Result<Report> {
     let buffers = Buffers::new().context("cannot make the event buffers")?;
     let root = system::spawn_traced(command).with_context(|| {
         format!(

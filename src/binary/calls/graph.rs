@@ -10,7 +10,7 @@ use crate::binary::source::Source;
 use crate::graph::Graph;
 
 /// The calls of a binary, each with how often it ran.
-pub struct CallGraph {
+pub struct WeighedCalls {
     sites: Vec<CallSite>,
     unmarked: Vec<UnmarkedCall>,
     /// How often each region started. If the profile does not tell, it is 1 for those that ran.
@@ -31,7 +31,7 @@ pub struct Inclusive {
     pub largest_guess: f64,
 }
 
-impl CallGraph {
+impl WeighedCalls {
     /// Finds the calls, and weighs them by the counts of `profile`, or else by its switches.
     pub fn new(binary: &Binary, profile: &Profile) -> Self {
         let found = Sites::find(binary);

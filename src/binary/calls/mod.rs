@@ -9,5 +9,5 @@ mod pointers;
 mod sites;
 mod switches;
 
-pub use graph::CallGraph;
+pub use graph::WeighedCalls;
 pub use sites::CallKind;

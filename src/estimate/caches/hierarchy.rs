@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::areas::{AREA_LINES, Areas, ByArea, Footprint, MAX_AREAS};
 use super::first_level::ShortCuts;
-use super::levels::{CoreCaches, LastLevel, RegionLines, Request, Traffic, User};
+use super::levels::{CoreCaches, LastLevel, LineRequest, RegionLines, Traffic, User};
 use super::sets::EMPTY;
 use super::sharers::SharerSets;
 use super::skim::{Shared, StepCounter, USUAL_LINE_SHIFT, skim};
@@ -124,7 +124,7 @@ impl Caches {
     ) -> usize {
         let line = self.areas.line(user.process, program_line);
         self.regions[user.region as usize].footprint.insert(line);
-        let request = Request {
+        let request = LineRequest {
             line,
             program_line,
             writes,
@@ -264,7 +264,7 @@ fn serve<const LEVELS: usize>(
     last: &mut LastLevel,
     sets: &mut SharerSets,
     user: &User,
-    request: Request,
+    request: LineRequest,
 ) -> usize {
     core.serve::<LEVELS>(last, sets, user, request)
 }

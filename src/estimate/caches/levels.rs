@@ -30,7 +30,7 @@ impl User {
 }
 
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct LineRequest {
     /// The line's dense number, and its number in the program.
     pub line: u32,
     pub program_line: u64,
@@ -140,9 +140,9 @@ impl CoreCaches {
         last: &mut LastLevel,
         sets: &mut SharerSets,
         user: &User,
-        request: Request,
+        request: LineRequest,
     ) -> usize {
-        let Request { line, writes, .. } = request;
+        let LineRequest { line, writes, .. } = request;
         let (level, slot) = if let Some(slot) = self.first.tags.find(line) {
             (0, slot)
         } else {
@@ -176,7 +176,7 @@ impl CoreCaches {
         sets: &mut SharerSets,
         user: &User,
         slot: usize,
-        request: Request,
+        request: LineRequest,
     ) {
         let (outer, writes) = (self.first.outer(slot), request.writes);
         let sharers = &mut self.sharers[outer];

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::areas::Areas;
-use super::levels::{CoreCaches, LastLevel, RegionLines, Request, Traffic, User};
+use super::levels::{CoreCaches, LastLevel, LineRequest, RegionLines, Traffic, User};
 use super::sharers::SharerSets;
 use crate::format::memory_stream::{NOT_ACCESS, PAYLOAD_SHIFT, UPDATES, WRITES, last_byte};
 
@@ -75,7 +75,7 @@ pub fn skim<const LEVELS: usize>(
             Some(slot) => core.first.tags.line(slot),
             None => shared.areas.line(user.process, program_line),
         };
-        let request = Request {
+        let request = LineRequest {
             line,
             program_line,
             writes,

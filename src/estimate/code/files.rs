@@ -35,9 +35,9 @@ struct MarkedFile {
 }
 
 #[derive(Default)]
-pub struct Files(Vec<MarkedFile>);
+pub struct CodeFiles(Vec<MarkedFile>);
 
-impl Files {
+impl CodeFiles {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().map(|file| file.contents.path())
     }

@@ -5,6 +5,6 @@ mod micro_op;
 mod replica;
 mod steps;
 
-pub use files::Files;
+pub use files::CodeFiles;
 pub use micro_op::{Detail, MicroOp, Port, REGISTERS};
-pub use steps::{ProcessCode, Work};
+pub use steps::{ProcessCode, StepWork};

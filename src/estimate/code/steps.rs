@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::files::{Files, Loaded};
+use super::files::{CodeFiles, Loaded};
 use super::replica::Routes;
 use crate::estimate::caches::{StepCounter, boxed};
 use crate::format::memory_stream::{CHOICES, PAYLOAD_SHIFT};
@@ -14,14 +14,14 @@ const RECENT: usize = 1 << 15;
 
 /// The sum of some steps, packed so that adding one is cheap. It holds a piece of a stream.
 #[derive(Clone, Copy, Default)]
-pub struct Work {
+pub struct StepWork {
     /// Half instructions below, arithmetic above.
     computing: u64,
     /// From the lowest bit: 22 of bytes, 14 of loads, 14 of stores, and 14 of calls of other files.
     accessing: u64,
 }
 
-impl Work {
+impl StepWork {
     fn of(segment: &Routes, condition: bool) -> Self {
         let tag = &segment.tag;
         Self {
@@ -100,7 +100,7 @@ fn index(word: u64) -> usize {
 #[derive(Clone, Copy)]
 pub struct RecentSteps<'a> {
     recent: &'a [[u64; 4]; RECENT],
-    pub work: Work,
+    pub work: StepWork,
 }
 
 impl StepCounter for RecentSteps<'_> {
@@ -109,7 +109,7 @@ impl StepCounter for RecentSteps<'_> {
         let [known, computing, accessing, _] = self.recent[index(word)];
         let is_known = known == word & !CHOICES;
         if is_known {
-            self.work.add(Work {
+            self.work.add(StepWork {
                 computing,
                 accessing,
             });
@@ -120,7 +120,7 @@ impl StepCounter for RecentSteps<'_> {
 
 impl ProcessCode {
     /// Notes the file that the process has at `address`.
-    pub fn greet(&mut self, files: &mut Files, pid: u32, address: u64) -> Result<()> {
+    pub fn greet(&mut self, files: &mut CodeFiles, pid: u32, address: u64) -> Result<()> {
         let Some(new) = files.locate(pid, address)? else {
             return Ok(());
         };
@@ -148,7 +148,7 @@ impl ProcessCode {
 
     /// A counter that starts from `work`.
     #[inline(always)]
-    pub fn recent(&self, work: Work) -> RecentSteps<'_> {
+    pub fn recent(&self, work: StepWork) -> RecentSteps<'_> {
         RecentSteps {
             recent: &self.recent,
             work,
@@ -157,7 +157,7 @@ impl ProcessCode {
 
     /// The segment of the step `word`, and whether its condition held. Afterwards its work is recent.
     #[inline]
-    pub fn segment(&mut self, files: &mut Files, word: u64) -> Option<&(Rc<Routes>, bool)> {
+    pub fn segment(&mut self, files: &mut CodeFiles, word: u64) -> Option<&(Rc<Routes>, bool)> {
         let word = word & !CHOICES;
         if self.recent[index(word)][0] != word {
             self.look_up(files, word)?;
@@ -166,7 +166,7 @@ impl ProcessCode {
     }
 
     #[cold]
-    fn look_up(&mut self, files: &mut Files, word: u64) -> Option<()> {
+    fn look_up(&mut self, files: &mut CodeFiles, word: u64) -> Option<()> {
         let place = self.places.get(&word).copied().or_else(|| {
             let address = word >> PAYLOAD_SHIFT;
             let loaded = self
@@ -179,7 +179,7 @@ impl ProcessCode {
             Some(self.segments.len() - 1)
         })?;
         let (segment, condition) = &self.segments[place];
-        let work = Work::of(segment, *condition);
+        let work = StepWork::of(segment, *condition);
         self.recent[index(word)] = [word, work.computing, work.accessing, place as u64];
         Some(())
     }

@@ -5,4 +5,4 @@ mod accesses;
 mod reading;
 mod state;
 
-pub use state::{MachineModel, Process, Running, Thread};
+pub use state::{MachineModel, ModelledThread, Process, Running};

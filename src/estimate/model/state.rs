@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::estimate::caches::{Caches, User};
-use crate::estimate::code::{Files, ProcessCode};
+use crate::estimate::code::{CodeFiles, ProcessCode};
 use crate::estimate::ledger::{Ledger, Stretch};
 use crate::estimate::regions::{Nesting, OUTSIDE, RegionNumbers, UNCOUNTED};
 use crate::estimate::tap::Tap;
@@ -30,7 +30,7 @@ pub struct Process {
 }
 
 /// One thread of the program.
-pub struct Thread {
+pub struct ModelledThread {
     core: usize,
     /// Its open regions, each with what pairs it with its end.
     open: Vec<(u64, Nesting)>,
@@ -38,9 +38,9 @@ pub struct Thread {
 
 /// The thread whose words are being read.
 pub struct Running<'a> {
-    pub thread: &'a mut Thread,
+    pub thread: &'a mut ModelledThread,
     pub process: &'a mut Process,
-    pub files: &'a mut Files,
+    pub files: &'a mut CodeFiles,
 }
 
 pub struct MachineModel<'a> {
@@ -101,7 +101,7 @@ impl<'a> MachineModel<'a> {
 
     /// Gives a new thread the core that has the fewest. On a host with few cores, a thread may end
     /// before its sibling starts, so it keeps its core until some thread has been waited for.
-    pub fn start_thread(&mut self) -> Thread {
+    pub fn start_thread(&mut self) -> ModelledThread {
         if std::mem::take(&mut self.has_joined) {
             for core in self.cores_of_ended.drain(..) {
                 self.threads_on[core] -= 1;
@@ -114,13 +114,13 @@ impl<'a> MachineModel<'a> {
             self.caches.add_core();
             self.ledger.add_core(self.machine);
         }
-        Thread {
+        ModelledThread {
             core,
             open: Vec::new(),
         }
     }
 
-    pub fn end_thread(&mut self, thread: &Thread) {
+    pub fn end_thread(&mut self, thread: &ModelledThread) {
         self.cores_of_ended.push(thread.core);
     }
 

@@ -5,6 +5,6 @@ mod predictor;
 mod queues;
 mod rates;
 
-pub use pipeline::{Latencies, Pipeline, Served};
+pub use pipeline::{CorePipeline, Latencies, Served};
 pub use queues::{Backlog, queueing_cycles};
 pub use rates::Rates;

@@ -84,7 +84,7 @@ struct Leader {
     room: u32,
 }
 
-pub struct Pipeline {
+pub struct CorePipeline {
     design: CoreDesign,
     latencies: Latencies,
     line_shift: u32,
@@ -110,7 +110,7 @@ pub struct Pipeline {
     spent: Spent,
 }
 
-impl Pipeline {
+impl CorePipeline {
     pub fn new(machine: &Machine) -> Self {
         let core = machine.core;
         let units = [

@@ -35,7 +35,7 @@ pub fn table_entry(function: FunctionId, numbers: &[u64]) -> Vec<u64> {
 
 /// The part of a run that is asked about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Span {
+pub enum RunSpan {
     /// The named region of interest, or the whole run if none started.
     Roi,
     /// Everything, from the first constructor on.
@@ -112,8 +112,8 @@ impl Counts {
     }
 
     /// How often each region started, in the order of their ids. Those that never did are left out.
-    pub fn totals(&self, span: Span) -> Vec<(RegionId, u64)> {
-        if span == Span::WholeRun || !self.has_roi() {
+    pub fn totals(&self, span: RunSpan) -> Vec<(RegionId, u64)> {
+        if span == RunSpan::WholeRun || !self.has_roi() {
             return self.whole_run.clone().into_iter().collect();
         }
         let mut totals = self.roi.clone();
@@ -245,7 +245,7 @@ mod tests {
     fn totals(files: &[Vec<u8>]) -> [Vec<(RegionId, u64)>; 2] {
         let mut counts = Counts::default();
         files.iter().for_each(|file| counts.add(file).unwrap());
-        [Span::Roi, Span::WholeRun].map(|span| counts.totals(span))
+        [RunSpan::Roi, RunSpan::WholeRun].map(|span| counts.totals(span))
     }
 
     #[test]
@@ -280,7 +280,7 @@ mod tests {
             prop_assert!(Counts::default().add(&bytes[..4096 * chunk + cut]).is_err());
             bytes[4096 * chunk + at] = byte;
             let mut counts = Counts::default();
-            prop_assert!(counts.add(&bytes).is_err() || counts.totals(Span::Roi).len() <= 4);
+            prop_assert!(counts.add(&bytes).is_err() || counts.totals(RunSpan::Roi).len() <= 4);
         }
     }
 }

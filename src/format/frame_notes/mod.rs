@@ -33,7 +33,7 @@ const DAMAGED: &str = "a note in the unwind table is damaged";
 
 /// A region that a marker starts or ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Region {
+pub struct NotedRegion {
     /// Its own id, or [`RegionId::MAIN`].
     pub id: RegionId,
     /// Whether it lasts for the whole call, through the function's own exception handlers.
@@ -46,7 +46,7 @@ pub struct Region {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Open {
     /// A region.
-    Region(Region),
+    Region(NotedRegion),
     /// One call of the function that is the region of interest.
     Roi,
 }
@@ -170,7 +170,7 @@ impl Open {
         if has(IS_ROI) {
             return Self::Roi;
         }
-        Self::Region(Region {
+        Self::Region(NotedRegion {
             id: if has(IS_MAIN) { RegionId::MAIN } else { id },
             whole_function: has(WHOLE_FUNCTION),
             side: has(OFFLOADED).then(|| if has(ON_PIM) { Side::Pim } else { Side::Cpu }),
@@ -206,7 +206,7 @@ mod tests {
     const FUNCTION: FunctionId = FunctionId(0x1122_3344_5566_7788);
 
     fn region(number: u64, whole_function: bool) -> Open {
-        Open::Region(Region {
+        Open::Region(NotedRegion {
             id: RegionId::new(FUNCTION.0, number),
             whole_function,
             side: None,
@@ -245,7 +245,7 @@ mod tests {
             let mut open = vec![Open::Roi];
             open.extend(regions.into_iter().map(|(number, whole_function, side)| {
                 let side = [None, Some(Side::Cpu), Some(Side::Pim)][side];
-                Open::Region(Region { id: RegionId::new(FUNCTION.0, number), whole_function, side })
+                Open::Region(NotedRegion { id: RegionId::new(FUNCTION.0, number), whole_function, side })
             }));
             let note = Note::Open(open);
             let bytes = [Note::Function(FUNCTION, Protocol::Hooks).encode(), note.encode()].concat();

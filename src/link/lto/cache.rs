@@ -27,7 +27,7 @@ pub struct Cache {
 }
 
 /// The place of one object.
-pub struct Entry(PathBuf);
+pub struct CacheEntry(PathBuf);
 
 impl Cache {
     /// The cache for `line`, if it has one: where the linker's would be, or in cargo's folder.
@@ -55,11 +55,11 @@ impl Cache {
 
     /// The entry for a module with this name and index. The index names the modules that it
     /// imports from, and every name is a hash of the content.
-    pub fn entry(&self, name: &str, index: &[u8]) -> Entry {
+    pub fn entry(&self, name: &str, index: &[u8]) -> CacheEntry {
         let mut key = self.common.clone();
         key.update(name.as_bytes());
         key.update(index);
-        Entry(self.folder.join(format!("{:032x}.o", key.digest128())))
+        CacheEntry(self.folder.join(format!("{:032x}.o", key.digest128())))
     }
 
     pub fn prune(&self) {
@@ -78,7 +78,7 @@ impl Cache {
     }
 }
 
-impl Entry {
+impl CacheEntry {
     /// Puts the object at `path`, where no other link can prune it, if it is there.
     pub fn fetch(&self, path: &Path) -> bool {
         let found = fs::hard_link(&self.0, path).or_else(|_| fs::copy(&self.0, path).map(drop));

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::producer;
 use crate::ir::Module;
-use crate::link::archive::{Member, members, section};
+use crate::link::archive::{ArchiveMember, members, section};
 use crate::link::line::{Input, Line};
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
@@ -121,7 +121,7 @@ impl Inputs {
     /// A new archive, with the name of the old one for the sake of `--exclude-libs`.
     fn archive(
         &self,
-        members: &[&Member<'_>],
+        members: &[&ArchiveMember<'_>],
         input: &Input,
         session: &Session,
     ) -> Result<PathBuf> {
@@ -180,7 +180,8 @@ impl Inputs {
 
 pub fn holds_bitcode(line: &Line) -> bool {
     let reads_fat_objects = reads_fat_objects(line);
-    let is_bitcode = |member: &Member<'_>| bitcode_in(member.bytes(), reads_fat_objects).is_some();
+    let is_bitcode =
+        |member: &ArchiveMember<'_>| bitcode_in(member.bytes(), reads_fat_objects).is_some();
     line.inputs().iter().any(|Input { path, .. }| {
         (line.opened.get(path)).is_ok_and(|content| members(path, &content).iter().any(is_bitcode))
     })

@@ -14,7 +14,7 @@ use anyhow::Result;
 
 use crate::format::mapped_file::map;
 use crate::ir::Module;
-use crate::link::archive::{self, Member};
+use crate::link::archive::{self, ArchiveMember};
 use crate::link::line::{Input, Line};
 use crate::link::linkers::{LIKE_GNU_LD, Linkers, STOP_AT_BITCODE};
 use crate::toolchain::Tool;
@@ -67,7 +67,7 @@ pub fn fix(line: &Line, linkers: &Linkers, session: &Session) -> Result<Line> {
         args.extend_from_slice(&line.args[next..input.words.start]);
         // Later steps put an archive's bitcode before its machine code. The first weak definition
         // wins, so the two get archives of their own.
-        let is_bitcode = |member: &Member<'_>| Module::is_bitcode(member.bytes());
+        let is_bitcode = |member: &ArchiveMember<'_>| Module::is_bitcode(member.bytes());
         for run in taken
             .chunk_by(|left, right| left.0 == right.0 && is_bitcode(left.1) == is_bitcode(right.1))
         {
@@ -110,9 +110,9 @@ fn trace(line: &Line, linkers: &Linkers, folder: &Path, session: &Session) -> Re
 /// The members that `trace` names beyond doubt, in its order.
 fn traced_members<'a>(
     trace: &[u8],
-    archives: &'a [(&Input, Vec<Member<'a>>)],
-) -> Vec<(&'a Path, &'a Member<'a>)> {
-    let mut by_name: HashMap<PathBuf, Vec<(&Path, &Member<'_>)>> = HashMap::new();
+    archives: &'a [(&Input, Vec<ArchiveMember<'a>>)],
+) -> Vec<(&'a Path, &'a ArchiveMember<'a>)> {
+    let mut by_name: HashMap<PathBuf, Vec<(&Path, &ArchiveMember<'_>)>> = HashMap::new();
     for (position, (input, members)) in archives.iter().enumerate() {
         if archives[..position]
             .iter()

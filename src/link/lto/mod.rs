@@ -18,7 +18,7 @@ use anyhow::{Result, ensure};
 use self::cache::Cache;
 use self::inputs::Inputs;
 pub use self::inputs::holds_bitcode;
-use self::objects::{ObjectMaker, Outcome};
+use self::objects::{ObjectMaker, ObjectOutcome};
 use self::optimiser::{Optimiser, Task};
 use self::passes::LinkPasses;
 use super::depfile;
@@ -119,11 +119,11 @@ fn make_objects(
         open.clear();
         for (task, outcome) in outcomes {
             match outcome {
-                Outcome::NeedsRaisedLevel => open.push(task),
-                Outcome::Repeatable if was_silent => {
+                ObjectOutcome::NeedsRaisedLevel => open.push(task),
+                ObjectOutcome::Repeatable if was_silent => {
                     entry(task)?.iter().for_each(|it| it.store(&task.object()))
                 }
-                Outcome::Repeatable | Outcome::Unrepeatable => {}
+                ObjectOutcome::Repeatable | ObjectOutcome::Unrepeatable => {}
             }
         }
     }

@@ -26,7 +26,7 @@ const LARGE_MODULE: u64 = 2 << 20;
 const LARGEST_BATCH: u64 = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
+pub enum ObjectOutcome {
     /// Making the object again would read no other file and say nothing.
     Repeatable,
     Unrepeatable,
@@ -74,7 +74,7 @@ impl<'a> ObjectMaker<'a> {
         &self,
         tasks: &[&'t Task<'t>],
         job_limit: Option<NonZero<usize>>,
-    ) -> Result<Vec<(&'t Task<'t>, Outcome)>> {
+    ) -> Result<Vec<(&'t Task<'t>, ObjectOutcome)>> {
         let threads = job_limit.or(std::thread::available_parallelism().ok());
         let batches = batches(tasks, threads.map_or(1, NonZero::get) as u64);
         let outcomes = Mutex::new(Vec::new());
@@ -91,7 +91,7 @@ impl<'a> ObjectMaker<'a> {
             .unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn make_batch(&self, batch: &[&Task<'_>]) -> Result<Vec<Outcome>> {
+    fn make_batch(&self, batch: &[&Task<'_>]) -> Result<Vec<ObjectOutcome>> {
         let cannot_compile =
             |task: &Task<'_>| format!("cannot compile {} at link time", task.shown());
         let (mut outcomes, mut waiting) = (Vec::new(), Vec::new());
@@ -109,7 +109,7 @@ impl<'a> ObjectMaker<'a> {
                 let was_silent =
                     read(task).and_then(|module| self.generate(module, Changed::No, task));
                 if !was_silent.with_context(|| cannot_compile(task))? {
-                    outcomes[position] = Outcome::Unrepeatable;
+                    outcomes[position] = ObjectOutcome::Unrepeatable;
                 }
             }
         }
@@ -120,10 +120,10 @@ impl<'a> ObjectMaker<'a> {
     }
 
     /// Marks the module. Unless it can wait for the shared start, this makes its object too.
-    fn start(&self, task: &Task<'_>) -> Result<(Outcome, bool)> {
+    fn start(&self, task: &Task<'_>) -> Result<(ObjectOutcome, bool)> {
         let mut module = read(task)?;
         if self.may_raise_level && task.thin.is_some() && rust::was_optimised(&module) {
-            return Ok((Outcome::NeedsRaisedLevel, false));
+            return Ok((ObjectOutcome::NeedsRaisedLevel, false));
         }
         let mut is_repeatable = !carried::names_files(&module) && !includes_file(&module);
         let (changed, only_marked) = self.passes.run(&mut module, self.is_at_level_0)?;
@@ -141,9 +141,9 @@ impl<'a> ObjectMaker<'a> {
             is_repeatable &= self.generate(module, changed, task)?;
         }
         let outcome = if is_repeatable {
-            Outcome::Repeatable
+            ObjectOutcome::Repeatable
         } else {
-            Outcome::Unrepeatable
+            ObjectOutcome::Unrepeatable
         };
         Ok((outcome, waits))
     }

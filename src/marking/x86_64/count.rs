@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::asm::Asm;
-use super::kind::{Kind, MarkedFunction, RoiCode, Spot, Writer};
+use super::kind::{FunctionToMark, Kind, RoiCode, Spot, Writer};
 use crate::format::counts;
-use crate::format::frame_notes::{Note, Protocol, Region};
+use crate::format::frame_notes::{Note, NotedRegion, Protocol};
 use crate::format::ids::RegionId;
 use crate::ir::{Block, Function, Instruction, Value};
 use crate::marking::support::{Piece, Runtime, SharedSection};
@@ -42,7 +42,7 @@ struct Counters<'m> {
 }
 
 impl<'m> Counters<'m> {
-    fn new(subject: &MarkedFunction<'m>, runtime: &mut Runtime) -> Self {
+    fn new(subject: &FunctionToMark<'m>, runtime: &mut Runtime) -> Self {
         let label = format!(".Lpimcc_regions.{}", subject.id);
         let entry = counts::table_entry(subject.id, &subject.numbers);
         let bytes: Vec<u8> = entry.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -97,7 +97,7 @@ impl<'m> Writer<'m> for Counters<'m> {
         &mut self,
         asm: &mut Asm<'m>,
         spot: &Spot<'m>,
-        region: Region,
+        region: NotedRegion,
         ends: bool,
     ) -> Result<()> {
         if ends || region.id == RegionId::MAIN {

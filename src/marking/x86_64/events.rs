@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::asm::Asm;
 use crate::format::decisions::Side;
-use crate::format::frame_notes::{Protocol, Region};
+use crate::format::frame_notes::{NotedRegion, Protocol};
 use crate::marking::support::{Piece, Runtime, SharedSection};
 use crate::marking::unwinding::call_support;
 
@@ -47,7 +47,7 @@ pub fn define(runtime: &mut Runtime, protocol: Protocol, code: &str, name: &str,
 pub fn call(
     asm: &mut Asm<'_>,
     protocol: Protocol,
-    region: Region,
+    region: NotedRegion,
     ends: bool,
     own: u64,
 ) -> Result<()> {

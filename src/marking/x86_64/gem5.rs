@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::asm::Asm;
 use super::events;
-use super::kind::{Kind, MarkedFunction, RoiCode, Spot, Writer};
-use crate::format::frame_notes::{Protocol, Region};
+use super::kind::{FunctionToMark, Kind, RoiCode, Spot, Writer};
+use crate::format::frame_notes::{NotedRegion, Protocol};
 use crate::format::ids::RegionId;
 use crate::format::work_items::{self, MAX_WORK_IDS, WorkItem};
 use crate::marking::support::{Runtime, SharedSection};
@@ -65,7 +65,7 @@ fn define_mapping(runtime: &mut Runtime) {
 struct WorkItems(Vec<WorkItem>);
 
 impl WorkItems {
-    fn new(marked: &MarkedFunction<'_>, [begin, end]: [&str; 2], runtime: &mut Runtime) -> Self {
+    fn new(marked: &FunctionToMark<'_>, [begin, end]: [&str; 2], runtime: &mut Runtime) -> Self {
         let item = |(work_id, &number)| WorkItem {
             work_id,
             region: RegionId::new(marked.id.0, number),
@@ -88,7 +88,13 @@ impl WorkItems {
 }
 
 impl<'m> Writer<'m> for WorkItems {
-    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
+    fn mark(
+        &mut self,
+        asm: &mut Asm<'m>,
+        _: &Spot<'m>,
+        region: NotedRegion,
+        ends: bool,
+    ) -> Result<()> {
         // The region around `main` is no work item.
         let Some(item) = self.0.iter().find(|item| item.region == region.id) else {
             return Ok(());

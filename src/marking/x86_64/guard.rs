@@ -13,7 +13,7 @@ const MAINS_STATE: &str = "__pimcc1_main_roi";
 const STATE: &str = ".zero 12";
 
 /// How one function starts and ends the region.
-pub struct Guard {
+pub struct RoiGuard {
     pub code: RoiCode,
     pub calls: RoiCalls,
     /// How many calls pass before the region starts.
@@ -22,7 +22,7 @@ pub struct Guard {
     pub is_default: bool,
 }
 
-impl Guard {
+impl RoiGuard {
     pub fn emit(&self, starts: bool, asm: &mut Asm<'_>, runtime: &mut Runtime) {
         if self.is_default {
             // The reference is not hidden, because gold gives an undefined hidden symbol the

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::asm::Asm;
 use super::kind::{Kind, Spot, Writer};
-use crate::format::frame_notes::{Protocol, Region};
+use crate::format::frame_notes::{NotedRegion, Protocol};
 use crate::marking::support::Piece;
 use crate::marking::unwinding::call_support;
 
@@ -24,7 +24,13 @@ pub const KIND: Kind = Kind {
 struct Calls;
 
 impl<'m> Writer<'m> for Calls {
-    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
+    fn mark(
+        &mut self,
+        asm: &mut Asm<'m>,
+        _: &Spot<'m>,
+        region: NotedRegion,
+        ends: bool,
+    ) -> Result<()> {
         asm.flush()?;
         let arguments = [region.id.function.0, region.id.block, ends.into()];
         let arguments = arguments.map(|value| asm.builder.module().const_int(64, value));

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::asm::Asm;
-use crate::format::frame_notes::{Open, Protocol, Region};
+use crate::format::frame_notes::{NotedRegion, Open, Protocol};
 use crate::format::ids::FunctionId;
 use crate::ir::{Function, Instruction};
 use crate::marking::support::Runtime;
@@ -31,10 +31,10 @@ impl Kind {
     }
 }
 
-type NewWriter = for<'m> fn(&MarkedFunction<'m>, &mut Runtime) -> Box<dyn Writer<'m> + 'm>;
+type NewWriter = for<'m> fn(&FunctionToMark<'m>, &mut Runtime) -> Box<dyn Writer<'m> + 'm>;
 
 /// The function that a writer marks.
-pub struct MarkedFunction<'m> {
+pub struct FunctionToMark<'m> {
     pub function: Function<'m>,
     pub id: FunctionId,
     /// Its regions' numbers, in rising order.
@@ -63,7 +63,7 @@ pub trait Writer<'m> {
         &mut self,
         asm: &mut Asm<'m>,
         spot: &Spot<'m>,
-        region: Region,
+        region: NotedRegion,
         ends: bool,
     ) -> Result<()>;
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::asm::Asm;
 use super::kind::{Kind, RoiCode, Spot, Writer};
-use crate::format::frame_notes::{Protocol, Region};
+use crate::format::frame_notes::{NotedRegion, Protocol};
 use crate::format::ids::RegionId;
 use crate::format::memory_stream::{Cursor, Ring, StreamEvent, region_check};
 use crate::ir::{Builder, Function, Opcode, ThreadLocal, Value, Visibility};
@@ -31,7 +31,13 @@ const CURSOR: &str = "__pimcc1_memory_cursor";
 struct Regions(bool);
 
 impl<'m> Writer<'m> for Regions {
-    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
+    fn mark(
+        &mut self,
+        asm: &mut Asm<'m>,
+        _: &Spot<'m>,
+        region: NotedRegion,
+        ends: bool,
+    ) -> Result<()> {
         let RegionId { function, block } = region.id;
         let words = match ends {
             true => vec![StreamEvent::RegionEnd.word(region_check(function.0, block))],

@@ -16,7 +16,7 @@ mod zsim;
 use super::settings::{Marker, Settings};
 
 pub use hooks::HOOKS;
-pub use kind::{Kind, MarkedFunction, RoiCode, Spot, Writer};
+pub use kind::{FunctionToMark, Kind, RoiCode, Spot, Writer};
 pub use stack::is_fixed_slot;
 
 /// SDE looks for the load and the prefixed no-op side by side.

@@ -3,11 +3,11 @@
 
 use anyhow::{Result, ensure};
 
-use super::kind::{Kind, MarkedFunction, RoiCode, Writer};
+use super::kind::{FunctionToMark, Kind, RoiCode, Writer};
 use super::sniper_writers::{Command, Encoding, SelfContained, Threaded, Transparent};
 use super::stack::may_reserve_rbx;
 use crate::format::decisions::Side;
-use crate::format::frame_notes::{Protocol, Region};
+use crate::format::frame_notes::{NotedRegion, Protocol};
 use crate::format::operations::sniper::{self, MARKER, OFFLOAD_START, REGION_START};
 use crate::marking::support::SharedSection;
 
@@ -43,7 +43,7 @@ pub const STOCK: Kind = Kind {
     ..LEAN
 };
 
-fn shortest<'m>(marked: &MarkedFunction<'m>, encoding: Encoding) -> Box<dyn Writer<'m> + 'm> {
+fn shortest<'m>(marked: &FunctionToMark<'m>, encoding: Encoding) -> Box<dyn Writer<'m> + 'm> {
     if marked.is_entered_seldom
         && let Some(writer) = Transparent::new(marked, encoding)
     {
@@ -58,7 +58,7 @@ fn shortest<'m>(marked: &MarkedFunction<'m>, encoding: Encoding) -> Box<dyn Writ
     }
 }
 
-fn pimprof_command(region: Region, ends: bool) -> Result<Command> {
+fn pimprof_command(region: NotedRegion, ends: bool) -> Result<Command> {
     let (start, rbx, rcx) = match region.side {
         None => (REGION_START, region.id.function.0, region.id.block),
         Some(side) => (
@@ -71,7 +71,7 @@ fn pimprof_command(region: Region, ends: bool) -> Result<Command> {
     Ok(Command { rax, rbx, rcx })
 }
 
-fn stock_command(region: Region, ends: bool) -> Result<Command> {
+fn stock_command(region: NotedRegion, ends: bool) -> Result<Command> {
     ensure!(
         region.id.block <= sniper::MAX_TAGGED_BLOCK,
         "it has too many blocks for --pim-marker=sniper"

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
 use super::asm::Asm;
-use super::kind::{MarkedFunction, Spot, Writer};
+use super::kind::{FunctionToMark, Spot, Writer};
 use super::stack::may_reserve_rbx;
-use crate::format::frame_notes::{Note, Open, Region};
+use crate::format::frame_notes::{Note, NotedRegion, Open};
 use crate::ir::{Block, Builder, Instruction, Opcode, Phi, Value};
 
 /// The registers at one marker.
@@ -18,7 +18,7 @@ pub struct Command {
 }
 
 /// Gives the command that starts a region or, with `true`, ends it.
-pub type Encoding = fn(Region, bool) -> Result<Command>;
+pub type Encoding = fn(NotedRegion, bool) -> Result<Command>;
 
 /// Markers that load all three registers.
 pub struct SelfContained {
@@ -29,7 +29,7 @@ pub struct SelfContained {
 }
 
 impl SelfContained {
-    pub fn new(marked: &MarkedFunction<'_>, encoding: Encoding, is_classic: bool) -> Self {
+    pub fn new(marked: &FunctionToMark<'_>, encoding: Encoding, is_classic: bool) -> Self {
         Self {
             encoding,
             is_classic,
@@ -39,7 +39,13 @@ impl SelfContained {
 }
 
 impl<'m> Writer<'m> for SelfContained {
-    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
+    fn mark(
+        &mut self,
+        asm: &mut Asm<'m>,
+        _: &Spot<'m>,
+        region: NotedRegion,
+        ends: bool,
+    ) -> Result<()> {
         let Command { rax, rbx, rcx } = (self.encoding)(region, ends)?;
         if self.parks_rbx {
             asm.line("mov %rbx,%r11");
@@ -72,7 +78,7 @@ pub struct Transparent(Encoding);
 
 impl Transparent {
     /// Reserves the function's red zone. Code that is built to have none cannot use these markers.
-    pub fn new(marked: &MarkedFunction<'_>, encoding: Encoding) -> Option<Self> {
+    pub fn new(marked: &FunctionToMark<'_>, encoding: Encoding) -> Option<Self> {
         let attributes = marked.function.attributes();
         (!attributes.has("noredzone") && attributes.insert("noredzone").is_ok())
             .then_some(Self(encoding))
@@ -80,7 +86,13 @@ impl Transparent {
 }
 
 impl<'m> Writer<'m> for Transparent {
-    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
+    fn mark(
+        &mut self,
+        asm: &mut Asm<'m>,
+        _: &Spot<'m>,
+        region: NotedRegion,
+        ends: bool,
+    ) -> Result<()> {
         let Command { rax, rbx, rcx } = self.0(region, ends)?;
         asm.note(&Note::MarkerCode);
         asm.line(format_args!(
@@ -180,7 +192,7 @@ const RBX: (&str, u32) = ("={rbx}", 64);
 const ECX: (&str, u32) = ("={ecx}", 32);
 
 impl<'m> Threaded<'m> {
-    pub fn new(marked: &MarkedFunction<'m>, encoding: Encoding) -> Self {
+    pub fn new(marked: &FunctionToMark<'m>, encoding: Encoding) -> Self {
         Self {
             encoding,
             function_id: marked.id.0,
@@ -194,7 +206,12 @@ impl<'m> Threaded<'m> {
     }
 
     /// Finds values for the registers of a block's start, so that its marker need not load them.
-    fn prepare_start(&mut self, spot: &Spot<'m>, region: Region, start: &Command) -> Result<()> {
+    fn prepare_start(
+        &mut self,
+        spot: &Spot<'m>,
+        region: NotedRegion,
+        start: &Command,
+    ) -> Result<()> {
         let (block, Command { rbx, rcx, .. }) = (spot.before.block(), *start);
         let keeps_rcx = spot.spares_rcx && (self.encoding)(region, true)?.rcx == rcx;
         let is_entry = Some(block) == block.function().entry();
@@ -262,7 +279,7 @@ impl<'m> Writer<'m> for Threaded<'m> {
         &mut self,
         asm: &mut Asm<'m>,
         spot: &Spot<'m>,
-        region: Region,
+        region: NotedRegion,
         ends: bool,
     ) -> Result<()> {
         let command = (self.encoding)(region, ends)?;

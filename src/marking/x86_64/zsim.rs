@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::asm::Asm;
 use super::events;
 use super::kind::{Kind, RoiCode, Spot, Writer};
-use crate::format::frame_notes::{Protocol, Region};
+use crate::format::frame_notes::{NotedRegion, Protocol};
 use crate::format::ids::RegionId;
 use crate::ir::ValueKind;
 use crate::marking::support::Runtime;
@@ -44,7 +44,13 @@ struct Offloads {
 }
 
 impl<'m> Writer<'m> for Offloads {
-    fn mark(&mut self, asm: &mut Asm<'m>, _: &Spot<'m>, region: Region, ends: bool) -> Result<()> {
+    fn mark(
+        &mut self,
+        asm: &mut Asm<'m>,
+        _: &Spot<'m>,
+        region: NotedRegion,
+        ends: bool,
+    ) -> Result<()> {
         if self.is_resolver {
             return Ok(());
         }
@@ -55,7 +61,7 @@ impl<'m> Writer<'m> for Offloads {
     fn after_roi_start(&mut self, asm: &mut Asm<'m>, runtime: &mut Runtime) -> Result<()> {
         const ONLY_CATCH_UP: u64 = 1;
         runtime.define("zsim_waiting", WAITING);
-        let none = Region {
+        let none = NotedRegion {
             id: RegionId::MAIN,
             whole_function: true,
             side: None,

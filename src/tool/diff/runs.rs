@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use crate::binary::profile::{Measured, Profile};
 use crate::binary::{Binary, Contents};
-use crate::format::counts::Span;
+use crate::format::counts::RunSpan;
 use crate::tool::progress::warn;
 
 /// The files of one side.
@@ -45,15 +45,15 @@ impl<'a> RunFiles<'a> {
 }
 
 /// One side.
-pub struct Run<'a> {
+pub struct DiffedRun<'a> {
     pub binary: &'a Binary<'a>,
     pub profile: Profile,
     /// Its files, as they were given.
     pub name: String,
 }
 
-impl<'a> Run<'a> {
-    pub fn load(binary: &'a Binary<'a>, files: &RunFiles, span: Span) -> Result<Self> {
+impl<'a> DiffedRun<'a> {
+    pub fn load(binary: &'a Binary<'a>, files: &RunFiles, span: RunSpan) -> Result<Self> {
         let profile = Profile::load_span(binary, files.profiles, span)?;
         warn(&profile.warnings);
         let paths = [files.binary]
@@ -93,7 +93,7 @@ pub enum Quantity {
 
 impl Quantity {
     /// The quantity that was asked for, or else the first that both sides have.
-    pub fn choose(asked: Option<Self>, runs: &mut [Run; 2]) -> Result<Self> {
+    pub fn choose(asked: Option<Self>, runs: &mut [DiffedRun; 2]) -> Result<Self> {
         let has_profiles = runs[0].profile.has_times || runs[0].profile.has_counts;
         let usual =
             (Self::value_variants().iter()).filter(|&&it| it != Self::Size || !has_profiles);
@@ -107,7 +107,7 @@ impl Quantity {
             format!("the two sides do not both tell {what}: a is from {a}, and b from {b}")
         })?;
         if quantity == Self::Size {
-            runs.iter_mut().for_each(Run::count_sizes);
+            runs.iter_mut().for_each(DiffedRun::count_sizes);
         }
         if quantity == Self::Instructions && runs[0].profile.has_times != runs[1].profile.has_times
         {
@@ -120,7 +120,7 @@ impl Quantity {
         Ok(quantity)
     }
 
-    fn is_in(self, run: &Run) -> bool {
+    fn is_in(self, run: &DiffedRun) -> bool {
         match self {
             Self::Time | Self::Accesses => run.profile.has_times,
             Self::Instructions => run.profile.has_times || run.profile.has_instructions(),
@@ -129,7 +129,7 @@ impl Quantity {
         }
     }
 
-    pub fn of(self, run: &Run, sample: &Measured) -> f64 {
+    pub fn of(self, run: &DiffedRun, sample: &Measured) -> f64 {
         match self {
             Self::Time => sample.time_ns,
             Self::Instructions if run.profile.has_times => sample.simulated as f64,

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::estimate::Run;
+use crate::estimate::ModelRun;
 use crate::format::estimate;
 use crate::format::machine::Machine;
 use crate::format::sniper_reuse::Reuse;
-use crate::format::sniper_stats::Origin;
+use crate::format::sniper_stats::Provenance;
 use crate::tool::output_file::OutputFile;
 
 const STATS: &str = "pimprofstats.out";
@@ -50,8 +50,8 @@ impl<'a> Folders<'a> {
                 ensure!(
                     fs::read(&path)
                         .ok()
-                        .is_none_or(|text| Origin::of(&String::from_utf8_lossy(&text))
-                            != Origin::Simulation),
+                        .is_none_or(|text| Provenance::of(&String::from_utf8_lossy(&text))
+                            != Provenance::Simulation),
                     "{} is not an estimate, and would be overwritten: give another folder with -d",
                     path.display()
                 );
@@ -74,7 +74,7 @@ impl<'a> Folders<'a> {
         Ok(())
     }
 
-    pub fn write(&self, machine: &Machine, run: &Run) -> Result<()> {
+    pub fn write(&self, machine: &Machine, run: &ModelRun) -> Result<()> {
         for (&rank, results) in &run.ranks {
             let folder = of_rank(&self.directory.join(&machine.name), rank);
             fs::create_dir_all(&folder)

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::binary::Binary;
-use crate::estimate::{RankResults, Run};
+use crate::estimate::{ModelRun, RankResults};
 use crate::format::decisions::Side;
 use crate::format::estimate::RegionEstimate;
 use crate::format::ids::RegionId;
@@ -127,7 +127,7 @@ impl Column<'_> {
 
 impl<'a> Comparison<'a> {
     /// Some run has `rank`.
-    pub fn new(runs: &'a [Run], rank: Option<u32>) -> Result<Self> {
+    pub fn new(runs: &'a [ModelRun], rank: Option<u32>) -> Result<Self> {
         let mut columns: Vec<Column> = Vec::new();
         for results in runs.iter().filter_map(|run| run.ranks.get(&rank)) {
             // Two runs that stopped at different places cannot be compared.

@@ -3,7 +3,7 @@
 use crate::binary::Binary;
 use crate::binary::prediction::predict;
 use crate::binary::profile::Profile;
-use crate::format::counts::Span;
+use crate::format::counts::RunSpan;
 use crate::tool::table::{Cell, Table};
 
 pub struct Forecast<'a> {
@@ -21,12 +21,12 @@ impl Forecast<'_> {
         match (spans.first_mut(), profile.has_times) {
             (Some(roi), true) => roi.1 = profile,
             (Some(_), false) => {}
-            (None, true) => spans.push((Span::Roi, profile)),
-            (None, false) => spans.push((Span::WholeRun, profile)),
+            (None, true) => spans.push((RunSpan::Roi, profile)),
+            (None, false) => spans.push((RunSpan::WholeRun, profile)),
         }
         let (has_counts, has_times) = (profile.has_counts, profile.has_times);
         let rows = spans.into_iter().map(|(span, counted)| {
-            let span = if span == Span::Roi {
+            let span = if span == RunSpan::Roi {
                 "region of interest"
             } else {
                 "whole run"

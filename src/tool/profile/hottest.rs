@@ -4,7 +4,7 @@ use std::io;
 
 use rustc_hash::FxHashSet;
 
-use crate::binary::calls::CallGraph;
+use crate::binary::calls::WeighedCalls;
 use crate::binary::prediction::loop_entries;
 use crate::binary::profile::{Measure, Measured, Profile};
 use crate::binary::{Binary, Position, ScopeKind, SourceFinder, SourceOptions, heat, plain_name};
@@ -45,7 +45,7 @@ pub enum Order {
 pub struct Hottest<'a> {
     pub binary: &'a Binary<'a>,
     pub profile: &'a Profile,
-    pub calls: &'a CallGraph,
+    pub calls: &'a WeighedCalls,
     pub sources: &'a SourceOptions,
     pub order: Order,
     pub limit: usize,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::binary::calls::CallGraph;
+use crate::binary::calls::WeighedCalls;
 use crate::binary::profile::Profile;
 use crate::binary::{Binary, Position, Source};
 
@@ -26,7 +26,7 @@ pub fn of_libraries<'a>(binary: &'a Binary, profile: &Profile) -> Vec<Vec<(Sourc
     let is_library = |index: usize| functions[index].source().is_some_and(|it| it.is_library);
     if (0..functions.len()).any(|index| is_library(index) && profile.ran(index)) {
         let heat = |at: Position| (profile.measure()).of(&profile.samples[at.function][at.region]);
-        for (at, source, heat) in CallGraph::new(binary, profile).library_costs(binary, heat) {
+        for (at, source, heat) in WeighedCalls::new(binary, profile).library_costs(binary, heat) {
             lines[at.function].push((source, heat));
         }
     }

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use crate::format::switches::SwitchCounts;
 use crate::tool::table::printable;
-use crate::trace::{Event, Fault, Finding, Report, Run, Simulator};
+use crate::trace::{Event, Fault, Finding, Report, Simulator, TracedRun};
 
 /// The messages about a traced program.
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Verdict {
                 printable(&path.to_string_lossy())
             ));
         }
-        let mut runs: Vec<&Run> = report.runs.iter().collect();
+        let mut runs: Vec<&TracedRun> = report.runs.iter().collect();
         runs.sort_by_key(|run| run.rank);
         let was_stopped = runs.iter().any(|run| run.status.is_none());
         let events: u64 = runs.iter().map(|run| run.events).sum();
@@ -85,7 +85,7 @@ impl Verdict {
             + &lines("", &self.figures)
     }
 
-    pub fn judge_switches(&mut self, run: &Run, counts: &SwitchCounts) {
+    pub fn judge_switches(&mut self, run: &TracedRun, counts: &SwitchCounts) {
         if run.roi_simulator.is_some_and(|it| it != Simulator::Sniper) {
             let text = "--switches needs a program with Sniper's markers";
             self.errors.push(about(run, text));
@@ -97,7 +97,7 @@ impl Verdict {
         }
     }
 
-    fn judge_end(&mut self, run: &Run) {
+    fn judge_end(&mut self, run: &TracedRun) {
         if let Some(code @ 1..) = run.status.and_then(|status| status.code()) {
             (self.notes).push(about(
                 run,
@@ -111,7 +111,7 @@ impl Verdict {
         }
     }
 
-    fn judge_events(&mut self, run: &Run, report: &Report, num_work_ids: u64) {
+    fn judge_events(&mut self, run: &TracedRun, report: &Report, num_work_ids: u64) {
         for (&fault, finding) in &run.findings {
             let list = match fault {
                 Fault::RepeatedWork | Fault::StrayWorkEnd => &mut self.warnings,
@@ -139,7 +139,7 @@ impl Verdict {
     }
 }
 
-fn about(run: &Run, text: &str) -> String {
+fn about(run: &TracedRun, text: &str) -> String {
     match run.rank {
         Some(rank) => format!("rank {rank}: {text}"),
         None => text.to_owned(),
@@ -194,9 +194,9 @@ fn explain(fault: Fault, finding: &Finding, report: &Report) -> String {
 }
 
 /// The sums over `runs`, and the status of `first`.
-fn figures(runs: &[&Run], first: &Run) -> String {
-    let sum = |figure: fn(&Run) -> u64| runs.iter().map(|run| figure(run)).sum::<u64>();
-    let mismatches = |run: &Run| {
+fn figures(runs: &[&TracedRun], first: &TracedRun) -> String {
+    let sum = |figure: fn(&TracedRun) -> u64| runs.iter().map(|run| figure(run)).sum::<u64>();
+    let mismatches = |run: &TracedRun| {
         let findings = run.findings.iter();
         let unbalanced = findings.filter(|(fault, _)| **fault != Fault::Unknown);
         unbalanced.map(|(_, finding)| finding.count).sum()
