@@ -27,9 +27,17 @@ const EMIT_IR: &str = "-emit-llvm-bc";
 /// A guess at the target of a call with `-flto`. The logged job shows whether it was right.
 const USUAL_TRIPLE: &str = "x86_64-pc-linux-gnu";
 
-/// Options with which the driver itself writes or prints something about the output, or reads
-/// its standard input.
-const UNSUITABLE: [&str; 5] = ["-MJ", "-gen-cdb", "-v", "--verbose", "--output"];
+/// Options with which a run leaves traces even if it is stopped: the driver writes or prints
+/// something about the output, or a job writes into the user's folder.
+const UNSUITABLE: [&str; 7] = [
+    "-MJ",
+    "-gen-cdb",
+    "-v",
+    "--verbose",
+    "--output",
+    "-save-temps",
+    "--save-temps",
+];
 
 /// A front end that is already at work.
 pub struct HeadStart {

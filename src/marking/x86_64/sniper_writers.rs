@@ -284,7 +284,8 @@ impl<'m> Writer<'m> for Threaded<'m> {
     ) -> Result<()> {
         let command = (self.encoding)(region, ends)?;
         if ends {
-            self.statement.passes_rbx_on = false;
+            // An empty entry block ends in the statement that loads the function's id.
+            self.statement.passes_rbx_on &= region.side.is_none();
             self.statement.passes_rcx_on = region.side.is_some();
         } else {
             self.prepare_start(spot, region, &command)?;

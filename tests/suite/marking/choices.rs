@@ -157,7 +157,7 @@ fn classic_markers_give_the_same_events_in_thirty_bytes() {
     assert_eq!(build("-O2 --pim-marker=pimprof-classic").1, build("-O2").1);
     let listing = Sandbox::new().sh(
         "pimcc -O2 --pim-marker=pimprof-classic $ROOT/examples/stencil/stencil.c
-         objdump -d --insn-width=16 a.out | grep -B3 'xchg *%bx,%bx' | grep -v '^--'",
+         objdump -d --insn-width=16 a.out | sed '/<__pimcc.*>:$/,/^$/d' | grep -B3 'xchg *%bx,%bx' | grep -v '^--'",
     );
     let lines: Vec<_> = listing.lines().collect();
     assert!(lines.len() > 40);
