@@ -254,6 +254,8 @@ impl Cc1 {
         let input = self.input_position();
         for (position, argument) in self.arguments.iter().enumerate() {
             match argument.effect {
+                // x86 goes by the flags in the IR alone, and llc warns if it is told otherwise.
+                Some(Effect::Llc(flag)) if is_x86_64 && flag.starts_with("-fp-contract") => {}
                 Some(Effect::Llc(flag)) => {
                     let mut flag = OsString::from(flag);
                     flag.push(&argument.value);

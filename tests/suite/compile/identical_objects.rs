@@ -82,6 +82,11 @@ fn numerical_flags_go_through_llc() {
     for flags in sets {
         let plan = Sandbox::new().sh(&format!("pimcc --pim-explain {flags} -c {source}"));
         assert!(plan.contains("generate code with llc"), "{plan}");
+        // A warning from llc would send the file through clang once more.
+        let said = Sandbox::new().sh(&format!(
+            "pimcc --pim-split=always --pim-time-passes {flags} -c {source} 2>&1"
+        ));
+        assert!(!said.contains("something to say"), "{said}");
     }
 }
 
