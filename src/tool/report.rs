@@ -34,7 +34,7 @@ use memory::EstimatedRun;
 use runs::RunOptions;
 
 /// How many functions are described before they are written, which bounds the memory in use.
-const BATCH_FUNCTIONS: usize = 512;
+const BATCH_FUNCTIONS: usize = 4096;
 
 /// The options of `pimtool report`.
 #[derive(clap::Args)]

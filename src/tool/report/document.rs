@@ -26,7 +26,8 @@ pub fn write_start(out: &mut impl Write) -> io::Result<()> {
 
 /// An element that holds `value`, and that the browser neither runs nor parses.
 pub fn data(id: &str, value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let json = serde_json::to_vec(value)?;
+    let mut json = Vec::with_capacity(1 << 16);
+    serde_json::to_writer(&mut json, value)?;
     let mut element = Vec::with_capacity(json.len() + json.len() / 8 + 64);
     write!(element, "<script type=\"application/json\" id=\"{id}\">")?;
     // With no `<`, no text can end the element or open a comment in it.
