@@ -3,6 +3,9 @@
 //!
 //! Marked code calls this between any two instructions, so only the constructor calls a library.
 
+// The lint asks for a plain reference to the mutable static, which rustc forbids.
+#![allow(clippy::deref_addrof)]
+
 mod files;
 #[path = "../../format/counts/layout.rs"]
 mod layout;

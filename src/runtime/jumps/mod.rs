@@ -212,7 +212,7 @@ extern "C" fn after_vfork(call: &Call) {
 
 /// A simulator gives a forked child an empty stack. Hooks have a copy of the parent's memory.
 fn start_child(call: &Call) {
-    if !call.walk().is_in_fork_wrapper() {
+    if !call.walk().reaches_fork_wrapper() {
         events::announce_child();
         outermost_first(call.walk(), usize::MAX, &|site| {
             if site.protocol != Protocol::Hooks {

@@ -106,7 +106,7 @@ impl Walk {
     }
 
     /// Whether another wrapper of the same `fork` comes before any marked frame.
-    pub fn is_in_fork_wrapper(mut self) -> bool {
+    pub fn reaches_fork_wrapper(mut self) -> bool {
         let mut sites = core::iter::from_fn(|| self.next_site());
         (sites.find(|site| site.is_forking || site.version != 0))
             .is_some_and(|site| site.is_forking)
