@@ -20,6 +20,9 @@ function logAxis(values, from, to) {
   return { ticks, at, least: 10 ** low };
 }
 
+/** @param {number} tick A power of ten. */
+const tickLabel = (tick) => (tick > 0.005 && tick < 500 ? compact(tick) : tick.toExponential(0).replace("+", ""));
+
 /** @param {Roof[]} roofs At least one. */
 function drawRoofline(roofs) {
   const { left, right, top, bottom } = PLOT;
@@ -27,9 +30,9 @@ function drawRoofline(roofs) {
   const y = logAxis(roofs.flatMap((it) => [it.peak, ...it.points.map((point) => point[3])]), bottom, top);
   const grid = [
     ...x.ticks.flatMap((tick) => [svg("path", { class: "grid", d: `M${x.at(tick)},${top}V${bottom}` }),
-      svg("text", { x: x.at(tick), y: bottom + 14, "text-anchor": "middle" }, compact(tick))]),
+      svg("text", { x: x.at(tick), y: bottom + 14, "text-anchor": "middle" }, tickLabel(tick))]),
     ...y.ticks.flatMap((tick) => [svg("path", { class: "grid", d: `M${left},${y.at(tick)}H${right}` }),
-      svg("text", { x: left - 4, y: y.at(tick) + 4, "text-anchor": "end" }, compact(tick))]),
+      svg("text", { x: left - 4, y: y.at(tick) + 4, "text-anchor": "end" }, tickLabel(tick))]),
     svg("text", { x: (left + right) / 2, y: bottom + 30, "text-anchor": "middle" }, "operations for each byte of DRAM traffic"),
     svg("text", { transform: `translate(11 ${(top + bottom) / 2}) rotate(-90)`, "text-anchor": "middle" }, "operations a nanosecond"),
   ];
