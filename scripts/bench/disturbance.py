@@ -93,7 +93,7 @@ def chosen(_rounds: int) -> None:
         run([counting_build, *arguments])
         summary = run([PIMTOOL, "choose", counting_build, "pimcc.counts", "-o", regions])
         count, predicted = (int(summary.split(word)[1].split()[0]) for word in ("Regions:", "overhead:"))
-        programs = make("normal", [CLANG]), make("marked", [PIMCC, f"--pim-regions={regions}"])
+        programs = make("normal", [CLANG]), make("chosen", [PIMCC, f"--pim-regions={regions}"])
         normal, marked = (instructions([program, *arguments]) for program in programs)
         events = int(run([PIMTOOL, "trace", programs[1], *arguments]).split("events=")[1].split()[0])
         numbers = (f"{it:,}" for it in (count, normal, predicted, MARKER_LENGTH * events, marked - normal))

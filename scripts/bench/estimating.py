@@ -72,7 +72,7 @@ def memory(_rounds: int) -> None:
     heading("run", "accesses", "data, MB", "MB beyond the data", "seconds")
     for name, kernel, size, rounds in [
         ("short", "multiply", 1 << 15, 30),
-        ("long", "multiply", 1 << 15, 4500),
+        ("long", "multiply", 1 << 15, 6000),
         ("large", "stream", 1 << 29, 1),
     ]:
         start, data = time.perf_counter(), 8 * size / 2**20
