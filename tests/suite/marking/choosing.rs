@@ -139,12 +139,7 @@ fn just_those_regions_are_marked_in_any_kind() {
     sandbox.sh("objdump -d --disassemble=worker a.out | grep -q 'call.*<report>'");
 
     sandbox.sh(&format!("{build} --pim-marker=pimprof-classic"));
-    // The threads' events come in any order.
-    let [classic, lean] = [sandbox.events("./a.out"), events].map(|mut events| {
-        events.sort_by_key(|it| (it.command, it.rbx, it.rcx));
-        events
-    });
-    assert_eq!(classic, lean);
+    assert_eq!(sandbox.events("./a.out"), events);
     sandbox.sh(&format!("{build} --pim-marker=count; ./a.out"));
     let counts = sandbox.rows("profile a.out pimcc.counts");
     assert_eq!(

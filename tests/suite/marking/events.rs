@@ -12,11 +12,12 @@ pub struct Event {
 }
 
 impl Sandbox {
-    /// The events of a run that must be balanced.
+    /// The events of a run that must be balanced. They are grouped by thread, because the order
+    /// between threads differs from run to run.
     #[track_caller]
     pub fn events(&self, program: &str) -> Vec<Event> {
         let log = self.sh(&format!(
-            "pimtool trace -o events {program} >/dev/null; cat events"
+            "pimtool trace -o events {program} >/dev/null; sort -s -n -k1,1 events"
         ));
         let parse = |line: &str| {
             let fields: Vec<_> = line.split(' ').collect();
