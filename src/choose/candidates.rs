@@ -12,6 +12,8 @@ pub struct RegionCandidate {
     pub head: usize,
     /// For a loop, the loop or the function right around it. That one comes earlier in the list.
     pub parent: Option<usize>,
+    /// How many blocks it has, with those of inner loops.
+    pub blocks: usize,
     /// How often control entered it in the span that was measured.
     pub entries: f64,
     /// The instructions that its own blocks ran, without inner loops and callees.
@@ -54,6 +56,12 @@ impl Candidates {
     /// The instructions of the whole run, as far as they are in marked code.
     pub fn instructions(&self) -> f64 {
         self.list.iter().map(|it| it.instructions).sum()
+    }
+
+    /// The function that holds the candidate at `index`, or is that candidate.
+    pub fn function_around(&self, index: usize) -> usize {
+        let outwards = std::iter::successors(Some(index), |&it| self.list[it].parent);
+        outwards.last().unwrap_or(index)
     }
 
     /// Each loop with the candidate around it, as an edge from that one.

@@ -16,6 +16,11 @@ const COLD_PART: f64 = 0.01;
 /// Leaving a region out gives its work to others, which are then worth more. So the work is shared
 /// out anew each time that the excess over the budget has shrunk by this part.
 const STEP: f64 = 0.125;
+/// Markers on the edges of a loop can change how LLVM allocates the whole function's registers.
+/// In a function of this many blocks, such as an interpreter, that can cost more than all markers.
+const LARGE_FUNCTION_BLOCKS: usize = 500;
+/// So a loop there is a region only if it sets apart at least this part of the function's work.
+const TELLING_PART: f64 = 0.01;
 
 /// What the user allows.
 #[derive(Clone, Copy, Debug)]
@@ -54,8 +59,16 @@ pub fn pick(candidates: &Candidates, limits: Limits) -> Vec<Picked> {
         let (candidate, work) = (&list[index], with_inner[index]);
         candidate.has_room && work > 0.0 && work >= limits.min_length * candidate.entries.max(1.0)
     };
+    let is_needless = |index: usize| {
+        let function = candidates.function_around(index);
+        let part = with_inner[index] / with_inner[function];
+        function != index
+            && list[function].blocks >= LARGE_FUNCTION_BLOCKS
+            && is_long(function)
+            && !(TELLING_PART..=1.0 - TELLING_PART).contains(&part)
+    };
     let mut is_marked: Vec<bool> = (0..list.len())
-        .map(|it| is_required(it) || is_long(it))
+        .map(|it| is_required(it) || (is_long(it) && !is_needless(it)))
         .collect();
     let spent = |is_marked: &[bool]| -> f64 {
         (costs.iter().zip(is_marked))

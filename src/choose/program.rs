@@ -91,6 +91,7 @@ fn add_function(
         function: index,
         head: 0,
         parent: None,
+        blocks: 0,
         entries: measured[0].count as f64,
         instructions: 0.0,
         has_run: whole_run[0].count > 0,
@@ -98,7 +99,8 @@ fn add_function(
         is_main: function.symbol() == "main",
         chances: 0.0,
     };
-    let mut owners = vec![list.len(); regions.len()];
+    let first = list.len();
+    let mut owners = vec![first; regions.len()];
     list.push(whole.clone());
 
     let is_header = |&block: &usize| regions[block].in_loop == Some(regions[block].number);
@@ -122,6 +124,12 @@ fn add_function(
     for block in 0..regions.len() {
         owners[block] = owners[function.loops_around(block).next().unwrap_or(0)];
         list[owners[block]].instructions += measured[block].executed;
+        list[owners[block]].blocks += 1;
+    }
+    for inner in (first..list.len()).rev() {
+        if let Some(outer) = list[inner].parent {
+            list[outer].blocks += list[inner].blocks;
+        }
     }
     Blocks { owners, chances }
 }
