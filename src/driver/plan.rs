@@ -9,10 +9,10 @@ use super::options::Options;
 use super::{back_end, dependencies, messages};
 use crate::codegen::Backend;
 use crate::ir::UseListOrder;
-use crate::link::{Link, LinkRequest};
+use crate::link::{Link, LinkRequest, pipeline_with};
 use crate::marking::carried::{Luggage, Passes};
 use crate::marking::{self, Marker, Marking};
-use crate::passes::{ExtensionPoint, Pass, Pipeline, PipelineOptions, Registry};
+use crate::passes::{ExtensionPoint, Pipeline, PipelineOptions, Registry};
 use crate::toolchain::Tool;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
@@ -130,7 +130,7 @@ impl Request<'_> {
                 cc1 = Cc1::parse(job).unwrap_or(cc1);
             }
         }
-        let pipeline = self.pipeline_with(&self.pipeline_options(), built_in)?;
+        let pipeline = pipeline_with(self.registry, &self.pipeline_options(), built_in)?;
         if let Some(triple) = cc1.value("-triple") {
             marking::check_target(&triple.to_string_lossy(), settings)?;
         }
@@ -163,19 +163,6 @@ impl Request<'_> {
         })))
     }
 
-    /// The passes that `options` name, and then `built_in`.
-    pub fn pipeline_with(
-        &self,
-        options: &PipelineOptions,
-        built_in: Vec<Pass>,
-    ) -> Result<Pipeline> {
-        let mut registry = self.registry.clone();
-        for pass in built_in {
-            registry.add(pass);
-        }
-        Pipeline::new(registry, options)
-    }
-
     /// What bitcode from this call carries to its link.
     pub fn luggage(&self) -> Result<Luggage> {
         Luggage::new(
@@ -184,7 +171,7 @@ impl Request<'_> {
         )
     }
 
-    pub fn pipeline_options(&self) -> PipelineOptions {
+    fn pipeline_options(&self) -> PipelineOptions {
         PipelineOptions {
             passes: self.options.passes.clone(),
             plugins: self.options.load.clone(),

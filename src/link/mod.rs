@@ -23,7 +23,7 @@ use anyhow::Result;
 use self::line::Line;
 use self::linkers::Linkers;
 use self::native::NativeLink;
-pub use self::request::LinkRequest;
+pub use self::request::{LinkRequest, pipeline_with};
 use self::rust::Crate;
 use crate::marking::Marker;
 use crate::toolchain::process::CommandLine;

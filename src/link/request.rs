@@ -28,17 +28,17 @@ impl LinkRequest {
         let starts = |arg: &[u8]| prefixes.iter().any(|it| arg.starts_with(it.as_bytes()));
         self.call.args.iter().any(|arg| starts(arg.as_bytes()))
     }
+}
 
-    /// The passes that `options` name, and then `built_in`.
-    pub(super) fn pipeline(
-        &self,
-        options: &PipelineOptions,
-        built_in: Vec<Pass>,
-    ) -> Result<Pipeline> {
-        let mut registry = self.registry.clone();
-        for pass in built_in {
-            registry.add(pass);
-        }
-        Pipeline::new(registry, options)
+/// The passes that `options` name, and then `built_in`. Compiles and links both build theirs here.
+pub fn pipeline_with(
+    registry: &Registry,
+    options: &PipelineOptions,
+    built_in: Vec<Pass>,
+) -> Result<Pipeline> {
+    let mut registry = registry.clone();
+    for pass in built_in {
+        registry.add(pass);
     }
+    Pipeline::new(registry, options)
 }

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use super::options;
 use crate::ir::Module;
 use crate::link::line::Line;
-use crate::link::request::LinkRequest;
+use crate::link::request::{LinkRequest, pipeline_with};
 use crate::marking::Marking;
 use crate::marking::carried::{self, Passes};
 use crate::passes::{Changed, ExtensionPoint, Origin, Pipeline, PipelineOptions};
@@ -35,7 +35,7 @@ impl<'a> LinkPasses<'a> {
             lacks_unwind_tables: false,
         };
         let asked = &request.passes;
-        let pipeline = request.pipeline(asked, marking.clone().passes())?;
+        let pipeline = pipeline_with(&request.registry, asked, marking.clone().passes())?;
         Ok(Self {
             is_only_marking: is_only_marking(&pipeline)
                 && asked.print_after.is_empty()
@@ -101,9 +101,8 @@ impl<'a> LinkPasses<'a> {
             passes: passes.names.clone(),
             ..asked.clone()
         };
-        let pipeline = self
-            .request
-            .pipeline(&options, self.marking.clone().passes())?;
+        let marking = self.marking.clone().passes();
+        let pipeline = pipeline_with(&self.request.registry, &options, marking)?;
         Ok(pipelines.entry(passes.names).or_insert(pipeline).clone())
     }
 }
