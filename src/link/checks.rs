@@ -16,7 +16,7 @@ use crate::toolchain::report;
 /// Checks the output that the linker has made from `line`, under the link's own `settings`.
 pub fn check(line: &Line, settings: &Settings) -> Result<()> {
     let output = line.output();
-    if line.has("r") || !output.is_file() {
+    if line.is_partial() || !output.is_file() {
         return Ok(());
     }
     let is_asked = settings.marker != Marker::None && names_parts(&settings.flags().concat());
@@ -45,7 +45,7 @@ pub fn check(line: &Line, settings: &Settings) -> Result<()> {
         .find_map(|it| it.program.as_ref())
     {
         Some(program) => is_named(output, program),
-        None => !line.has("shared"),
+        None => !line.is_shared(),
     };
     if !is_target {
         return Ok(());

@@ -117,6 +117,16 @@ impl Line {
         self.args.iter().any(|arg| arg == "elf_x86_64")
     }
 
+    /// Whether the output is an object, to be linked again.
+    pub fn is_partial(&self) -> bool {
+        self.has("r relocatable")
+    }
+
+    /// Whether the output is a shared library.
+    pub fn is_shared(&self) -> bool {
+        self.has("shared Bshareable")
+    }
+
     pub fn asks_for_lto(&self) -> bool {
         self.has("plugin plugin-opt")
     }

@@ -68,7 +68,7 @@ impl<'a> KnownOptions<'a> {
         for_lld.extend(line.folders_for_lld().map(Into::into));
 
         let has_keyword = |keyword: &str| line.values("z").any(|value| value == keyword);
-        let (is_shared, is_pie) = (line.has("shared"), line.has("pie"));
+        let (is_shared, is_pie) = (line.is_shared(), line.has("pie"));
         ensure!(
             [is_shared, is_pie, line.has("static")]
                 .iter()

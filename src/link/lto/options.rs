@@ -59,7 +59,7 @@ pub fn for_llc(line: &Line, level: &OsStr) -> Vec<OsString> {
         None if level == "3" || (level == "0" && rust::kind(line).is_some()) => level,
         None => "2".as_ref(),
     };
-    let is_fixed = !line.has("pie pic-executable shared Bshareable r relocatable");
+    let is_fixed = !(line.has("pie pic-executable") || line.is_shared() || line.is_partial());
     let model = if is_fixed { "static" } else { "pic" };
     let mut flags = vec![
         joined("-O", machine_level),

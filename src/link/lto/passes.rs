@@ -26,10 +26,9 @@ pub struct LinkPasses<'a> {
 
 impl<'a> LinkPasses<'a> {
     pub fn new(line: &Line, request: &'a LinkRequest) -> Result<Self> {
-        let is_partial = line.has("r relocatable");
         let marking = Marking {
             settings: request.settings.clone(),
-            for_shared_library: is_partial || line.has("shared Bshareable"),
+            for_shared_library: line.is_partial() || line.is_shared(),
             stays_ir: false,
             splits_functions: options::splits_functions(line),
             lacks_unwind_tables: false,

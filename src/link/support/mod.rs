@@ -23,7 +23,7 @@ const OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/objects.rs
 
 /// Adds to `line`, which names only machine code, just before a linker gets it.
 pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()> {
-    if settings.marker == Marker::None || line.has("r relocatable") || !line.is_for_x86_64() {
+    if settings.marker == Marker::None || line.is_partial() || !line.is_for_x86_64() {
         return Ok(());
     }
     share_zsim_state(line, settings);
@@ -36,7 +36,7 @@ pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()
         return Ok(());
     }
     // Only a program's definitions come before the C library's for every file.
-    let is_program = !line.has("shared Bshareable");
+    let is_program = !line.is_shared();
     let exports = is_program && !platform.is_static;
     let is_free =
         |name: &&str| !needs.is_defined(name) && !line.values("wrap").any(|it| it == *name);
@@ -79,7 +79,7 @@ pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()
 /// zsim's offloads must not nest, so a library that `dlopen` loads must see the program's state.
 fn share_zsim_state(line: &mut Line, settings: &Settings) {
     let offloads = !settings.offload.is_empty() || settings.decisions.is_some();
-    if settings.marker == Marker::Zsim && offloads && !line.has("shared Bshareable static") {
+    if settings.marker == Marker::Zsim && offloads && !line.is_shared() && !line.has("static") {
         let option = |name| format!("--export-dynamic-symbol=__pimcc1_zsim_{name}").into();
         line.args.extend(["thread", "waiting"].map(option));
     }

@@ -38,7 +38,7 @@ const MOST_DISTANCE: usize = 128;
 /// Warns about the output that the linker has made from `line`.
 pub fn check(line: &Line) {
     let path = line.output();
-    let Some(content) = (path.is_file() && !line.has("r relocatable"))
+    let Some(content) = (path.is_file() && !line.is_partial())
         .then(|| map(path).ok())
         .flatten()
     else {
