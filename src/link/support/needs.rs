@@ -50,7 +50,8 @@ impl Platform {
                 .find(|input| stem(&input.path) == name.as_bytes())
         };
         let is_sanitizer = |input: &Input| {
-            stem(&input.path) == b"libclang_rt" && input.path.to_string_lossy().contains("san")
+            let name = input.path.file_name().unwrap_or_default();
+            stem(&input.path) == b"libclang_rt" && name.to_string_lossy().contains("san")
         };
         let c_library = named("libc").filter(|_| !inputs.iter().any(is_sanitizer))?;
         let is_static = c_library.path.extension().is_some_and(|it| it == "a");
