@@ -27,7 +27,6 @@ const MAX_TRACKED_LINES: u64 = 1 << 27;
 /// A machine. `machines/cpu.toml` explains each field.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[allow(missing_docs)]
 pub struct Machine {
     /// The built-in name, or the file's name without its extension.
     #[serde(skip)]
@@ -46,7 +45,6 @@ pub struct Machine {
 /// Each of a machine's cores.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[allow(missing_docs)]
 pub struct CoreDesign {
     #[serde(deserialize_with = "positive")]
     pub gigahertz: f64,
@@ -71,7 +69,6 @@ pub struct CoreDesign {
 /// One level of cache.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[allow(missing_docs)]
 pub struct CacheDesign {
     #[serde(deserialize_with = "whole::<_, 1, 1048576>")]
     pub kilobytes: u32,
@@ -88,7 +85,6 @@ pub struct CacheDesign {
 /// Each core's translation buffer.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[allow(missing_docs)]
 pub struct TlbDesign {
     #[serde(deserialize_with = "power_of_two::<_, 4, 65536>")]
     pub entries: u32,
@@ -101,7 +97,6 @@ pub struct TlbDesign {
 /// The memory.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[allow(missing_docs)]
 pub struct DramDesign {
     #[serde(deserialize_with = "positive")]
     pub latency_ns: f64,

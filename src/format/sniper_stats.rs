@@ -226,8 +226,7 @@ impl<'a> Reader<'a> {
                 self.thread = Some(thread);
             }
             (heading @ [first, ..], Some(_)) if is(first, HEADING[0]) => ensure!(
-                heading.len() >= HEADING.len()
-                    && heading.iter().zip(HEADING).all(|(a, b)| is(a, b)),
+                text_file::is_heading(heading, &HEADING),
                 "the heading should be `{}`",
                 HEADING.join(" ")
             ),

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::estimate::parse_region_id;
 use super::ids::RegionId;
 use super::text_file::{self, quoted, whole_number, words};
 
@@ -97,8 +98,7 @@ impl Reader {
             _ if !self.has_version => {}
             ["end"] => self.has_ended = true,
             [first, ..] if first.starts_with(char::is_alphabetic) => ensure!(
-                cells.len() >= HEADING.len()
-                    && (cells.iter().zip(HEADING)).all(|(a, b)| a.eq_ignore_ascii_case(b)),
+                text_file::is_heading(&cells, &HEADING),
                 "{} is neither a row nor the heading `{}`",
                 quoted(line),
                 HEADING.join(" ")
@@ -132,12 +132,7 @@ impl Reader {
 }
 
 fn region(word: &str) -> Result<RegionId> {
-    let parse = |(function, block): (&str, &str)| {
-        let function = u64::from_str_radix(function, 16).ok()?;
-        Some(RegionId::new(function, block.parse().ok()?))
-    };
-    let halves = word.split_once(':').filter(|(first, _)| first.len() == 16);
-    halves.and_then(parse).with_context(|| {
+    parse_region_id(word).with_context(|| {
         format!(
             "the region {} is not 16 hex digits, a colon and a block number",
             quoted(word)

@@ -38,6 +38,12 @@ pub(super) fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split(is_separator).filter(|word| !word.is_empty())
 }
 
+/// Whether `words` start with those of `heading`, in any letter case.
+pub(super) fn is_heading(words: &[&str], heading: &[&str]) -> bool {
+    words.len() >= heading.len()
+        && (words.iter().zip(heading)).all(|(a, b)| a.eq_ignore_ascii_case(b))
+}
+
 /// Parses a count, calling it `what` in an error.
 pub(super) fn whole_number(word: &str, what: &str) -> Result<u64> {
     word.parse()

@@ -27,7 +27,7 @@ impl Workers {
 
     /// How many threads a tool may start now, and the tokens to hold while it runs.
     pub fn reserve(&self, limit: Option<NonZero<usize>>) -> (usize, Vec<Acquired>) {
-        let wanted = (limit.or(thread::available_parallelism().ok())).map_or(1, NonZero::get);
+        let wanted = thread_count(limit);
         let Some(client) = &self.jobserver else {
             return (wanted, Vec::new());
         };
@@ -45,8 +45,7 @@ impl Workers {
         limit: Option<NonZero<usize>>,
         work: impl Fn(&T) -> Result<()> + Sync,
     ) -> Result<()> {
-        let threads = limit.or(thread::available_parallelism().ok());
-        let others = (threads.map_or(1, NonZero::get).min(items.len())).saturating_sub(1);
+        let others = thread_count(limit).min(items.len()).saturating_sub(1);
         let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
         let drain = || {
             while failure.get().is_none()
@@ -83,6 +82,11 @@ impl Workers {
         });
         failure.into_inner().map_or(Ok(()), Err)
     }
+}
+
+/// `limit` if there is one, or else the number of cores.
+pub fn thread_count(limit: Option<NonZero<usize>>) -> usize {
+    (limit.or(thread::available_parallelism().ok())).map_or(1, NonZero::get)
 }
 
 #[cfg(test)]

@@ -10,10 +10,10 @@ use object::read::archive::ArchiveFile;
 
 use crate::format::mapped_file::map;
 
-const ELF: &[u8] = b"\x7fELF";
+const ELF: &[u8] = &object::elf::ELFMAG;
 const BITCODE: &[u8] = b"BC\xc0\xde";
-const ARCHIVE: &[u8] = b"!<arch>\n";
-const THIN_ARCHIVE: &[u8] = b"!<thin>\n";
+const ARCHIVE: &[u8] = &object::archive::MAGIC;
+const THIN_ARCHIVE: &[u8] = &object::archive::THIN_MAGIC;
 
 const DAMAGED_ARCHIVE: &str = "the archive is damaged or truncated";
 

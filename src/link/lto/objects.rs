@@ -19,6 +19,7 @@ use crate::marking::carried;
 use crate::passes::Changed;
 use crate::toolchain::report;
 use crate::toolchain::session::Session;
+use crate::toolchain::workers::thread_count;
 
 /// From this many bytes of bitcode, a thin module gets a back end of its own, which may split it.
 const LARGE_MODULE: u64 = 2 << 20;
@@ -75,8 +76,7 @@ impl<'a> ObjectMaker<'a> {
         tasks: &[&'t Task<'t>],
         job_limit: Option<NonZero<usize>>,
     ) -> Result<Vec<(&'t Task<'t>, ObjectOutcome)>> {
-        let threads = job_limit.or(std::thread::available_parallelism().ok());
-        let batches = batches(tasks, threads.map_or(1, NonZero::get) as u64);
+        let batches = batches(tasks, thread_count(job_limit) as u64);
         let outcomes = Mutex::new(Vec::new());
         self.session
             .workers

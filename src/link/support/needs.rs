@@ -13,7 +13,7 @@ use crate::format::block_map;
 use crate::format::frame_notes::wrapped::{FIND_ENTRY, WRAPPED};
 use crate::format::mapped_file::map;
 use crate::link::archive;
-use crate::link::line::{Input, Line};
+use crate::link::line::{Input, Line, is_listed};
 
 /// The stems of the toolchain's own files, none of which jumps over its callers' frames.
 const TOOLCHAIN: &str = "Scrt1 crt1 crtbegin crtbeginS crtbeginT crtend crtendS crti crtn rcrt1 \
@@ -26,9 +26,7 @@ fn stem(path: &Path) -> &[u8] {
 }
 
 pub fn is_from_toolchain(path: &Path) -> bool {
-    TOOLCHAIN
-        .split(' ')
-        .any(|listed| listed.as_bytes() == stem(path))
+    is_listed(TOOLCHAIN, stem(path))
 }
 
 /// The libraries that the stand-ins lead to.
