@@ -1,5 +1,5 @@
-//! Compiles the run-time support, and gives the compiler the names that cargo cannot: `+` may not
-//! occur in a crate's name.
+//! Compiles the run-time support, and creates links such as `pimcc++`. Cargo cannot build a program
+//! of that name, since a crate's name may not hold `+`.
 
 #[path = "src/tool/installation/links.rs"]
 mod links;

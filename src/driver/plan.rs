@@ -52,9 +52,10 @@ pub struct Compile {
     pub marks: bool,
     /// Whether the output is bitcode for `-flto`, whose late passes and markers come at link time.
     pub is_finished_by_link: bool,
-    /// Unless the product is IR: the back end, and the option that keeps it from being llc.
+    /// The back end, unless the product is IR. If it is not llc, this also has the option that is
+    /// the reason.
     pub backend: Option<(Backend, Option<String>)>,
-    /// Whether to tell if the module was split.
+    /// Whether to report if code generation split the module into parts.
     pub tells_parts: bool,
 }
 
@@ -194,14 +195,15 @@ impl Compile {
         }
     }
 
-    /// Takes the source of `job` to IR, which is optimised unless early passes come first.
+    /// The command that compiles the source of `job` to IR. It optimises too, unless early passes
+    /// must come first.
     pub fn front_end(&self, job: &Cc1, form: Product, ir: &Path) -> CommandLine {
         let skips = self.has_early_passes().then(|| job.skipping_optimiser());
         self.keeping_order(job.producing(form, ir))
             .with(skips.unwrap_or_default())
     }
 
-    /// Optimises the IR after early passes.
+    /// The command that optimises the IR after early passes.
     pub fn optimiser(&self, input: &Path, form: Product, ir: &Path) -> CommandLine {
         if self.is_finished_by_link {
             return self.cc1.optimising(input, self.product, ir);

@@ -97,7 +97,8 @@ impl<W: Write> TraceWriter<W> {
                     None => self.line(format_args!("{before} {read}")),
                 }
             }
-            // Such a line needs a read. Another core supplied this one, which is rare.
+            // These formats have no write-back without a read, so one is lost if another core's
+            // cache supplied the line. That is rare.
             (RamulatorCpu | RamulatorCpuL3 | Ramulator2O3, None) => Ok(()),
             (RamulatorDram | Ramulator2 | Dramsim3, _) => {
                 self.request(access.fetched, ["R", "LD", "READ"], moment)?;
@@ -123,7 +124,8 @@ impl<W: Write> TraceWriter<W> {
         }
     }
 
-    /// The other instructions since the last line. Ramulator 2 reads this as a C `int`.
+    /// How many instructions ran between the last line and this access. The number is capped, since
+    /// Ramulator 2 reads it as a C `int`.
     fn before(&mut self, moment: Moment) -> u64 {
         let before = (moment.instructions.saturating_sub(self.instructions)).min(i32::MAX as u64);
         self.instructions += before + 1;

@@ -31,16 +31,18 @@ pub struct Unit {
     pub functions: Vec<FunctionRecord>,
     /// The end of the path of the file that was compiled. It is empty in a map of version 1.
     pub source: String,
-    /// The globs of `--pim-only` and `--pim-skip` that matched nothing in that file.
+    /// The globs of `--pim-only`, `--pim-skip` and `--pim-offload` that matched nothing in that
+    /// file.
     pub unmatched: Vec<String>,
 }
 
 /// A marked function.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FunctionRecord {
-    /// The value in rbx.
+    /// The function's id, which Sniper's markers pass in rbx.
     pub id: u64,
-    /// The ids that version 1 of the hash gave it, if those are others. Older files hold them.
+    /// Its ids under version 1 of the hash, if those differ. Older profiles and decision files hold
+    /// them.
     pub former: Option<FormerIds>,
     /// Its symbol, mangled.
     pub symbol: Name,
@@ -93,7 +95,7 @@ pub struct Place {
 /// A block, a loop or a function. Code belongs to the innermost region around it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RegionRecord {
-    /// The value in rcx: the position of its first block in the optimised function.
+    /// The position of its first block in the optimised function. Sniper's markers pass it in rcx.
     pub number: u32,
     /// Its first line, if there is debug information.
     pub place: Option<Place>,

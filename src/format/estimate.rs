@@ -23,7 +23,7 @@ pub struct Estimate {
     pub machine: Peaks,
     /// How the program ended, if it crashed or was interrupted.
     pub partial: Option<String>,
-    /// The least share of the native run, from 0 to 1, that was spent in code that is not marked.
+    /// A lower bound on the share of the native run, from 0 to 1, that was spent in unmarked code.
     pub unmarked_share: f64,
     /// The regions that ran.
     pub regions: Vec<RegionEstimate>,

@@ -15,7 +15,7 @@ use super::text_file::{self, quoted, words};
 pub(super) struct IdTable {
     /// What messages call such a file.
     pub file: &'static str,
-    /// What they call it as it was before any edit.
+    /// What messages call the file as it was first written, before any edit.
     pub origin: &'static str,
     /// The heading of the column beside the ids.
     pub column: &'static str,
@@ -117,7 +117,7 @@ struct Heading<'a> {
     table: IdTable,
     text: &'a str,
     layout: Layout,
-    /// For a row of a tab-separated file that was typed by hand.
+    /// The layout of a row that was typed with blanks into a tab-separated file.
     blank_separated: Option<Layout>,
 }
 
@@ -170,7 +170,8 @@ impl<'a> Heading<'a> {
         Ok((region, value))
     }
 
-    /// A file that stops in mid-number shows it only by the row falling short of the heading.
+    /// Fails if the file stops in the middle of its last id. The only sign of that is a
+    /// right-aligned row that is shorter than the heading.
     fn check_last_id_is_whole(&self, line: &str) -> Result<()> {
         let before_last = |text: &str| text.rsplit_once(' ').map(|(rest, _)| rest.trim_end().len());
         ensure!(
@@ -211,7 +212,8 @@ fn parse_id(cell: &str, origin: &str) -> Result<u64> {
         .unwrap_or(cell);
     let id = match cell.strip_prefix("0x") {
         Some(hex) => u64::from_str_radix(hex, 16).ok(),
-        // Copied from a profile, where ids are hex: reading it as decimal would name another region.
+        // This id was copied from a profile, where ids are hex. Read as decimal, it would name
+        // another region.
         None if cell.len() == 16 && cell.starts_with('0') => None,
         None => cell
             .parse()

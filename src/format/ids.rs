@@ -50,9 +50,9 @@ impl fmt::Display for FunctionId {
 /// Identifies one marked region. Shown as `FUNCTION:BLOCK`, the block in decimal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RegionId {
-    /// The value in rbx.
+    /// The function's id, which Sniper's markers pass in rbx.
     pub function: FunctionId,
-    /// The value in rcx: the block's number within its function, from 0.
+    /// The block's number within its function, from 0. Sniper's markers pass it in rcx.
     pub block: u64,
 }
 

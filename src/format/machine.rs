@@ -21,7 +21,8 @@ pub const MAX_LEVELS: usize = 3;
 
 const VERSION: u32 = 1;
 const MAX_FIRST_LEVEL_SETS: u64 = 4096;
-/// The most lines of the last level times the cores. The model keeps state for each such pair.
+/// The limit on a cache's lines times the cores. The model keeps state for each pair of a line and
+/// a core.
 const MAX_TRACKED_LINES: u64 = 1 << 27;
 
 /// A machine. `machines/cpu.toml` explains each field.
@@ -167,7 +168,7 @@ impl Machine {
     fn check(&self, level: usize) -> Result<()> {
         ensure!(
             level < MAX_LEVELS,
-            "there may be {MAX_LEVELS} levels of cache"
+            "there may be at most {MAX_LEVELS} levels of cache"
         );
         let cache = self.cache[level].get_ref();
         let sets = cache.sets(self.line_bytes);
@@ -185,7 +186,7 @@ impl Machine {
         );
         ensure!(
             level > 0 || sets <= MAX_FIRST_LEVEL_SETS,
-            "the first level may have {MAX_FIRST_LEVEL_SETS} sets"
+            "the first level may have at most {MAX_FIRST_LEVEL_SETS} sets"
         );
         ensure!(
             level == 0 || self.cache[level - 1].get_ref().kilobytes <= cache.kilobytes,

@@ -1,4 +1,4 @@
-//! The files that this process has read, so that no output takes the place of one.
+//! Records the files that this process has read, so that no output overwrites one.
 
 use std::fs;
 use std::io;

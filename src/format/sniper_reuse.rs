@@ -1,6 +1,7 @@
 //! `pimprofreuse.out`: which regions share cache lines, and which follow one another.
 //!
-//! Regions are named by the BBLIDs of the same run's `pimprofstats.out`.
+//! Regions are named by their BBLIDs, the numbers in the first column of the same run's
+//! `pimprofstats.out`.
 
 use std::collections::HashSet;
 use std::io::{self, Write};

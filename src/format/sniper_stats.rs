@@ -26,7 +26,8 @@ const HEADING: [&str; 7] = [
 const ESTIMATE_TITLE: &str = "# estimated by pimtool";
 const PARTIAL: &str = "from part of a run";
 
-/// Thirty years. The limit keeps every sum of times finite.
+/// The longest time that a file may state, about thirty years. The limit keeps every sum of times
+/// finite.
 const MAX_TIME_NS: f64 = 1e18;
 
 /// One simulated or estimated run.

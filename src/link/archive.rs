@@ -1,4 +1,4 @@
-//! The objects in an input file, be it an archive or not.
+//! Reads the objects in an input file, whether or not it is an archive, and writes archives.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -17,7 +17,7 @@ use crate::format::mapped_file::map;
 pub struct ArchiveMember<'a> {
     pub name: Option<&'a [u8]>,
     inside: &'a [u8],
-    /// A thin archive only names its members.
+    /// The member's own file, if the archive is thin. A thin archive holds only the names of files.
     outside: Option<Mmap>,
 }
 
@@ -31,7 +31,8 @@ impl ArchiveMember<'_> {
     }
 }
 
-/// A damaged archive counts as one file, which the linker will report.
+/// The members of an archive, or else the whole file. A damaged archive counts as one file, which
+/// the linker will report.
 pub fn members<'a>(path: &Path, content: &'a [u8]) -> Vec<ArchiveMember<'a>> {
     let read = |member: object::read::archive::ArchiveMember<'a>| {
         let beside = || map(&path.with_file_name(OsStr::from_bytes(member.name())));

@@ -1,4 +1,5 @@
-//! Checks of settings that name parts of a program. Only the link sees all of it.
+//! Checks the settings that name parts of a program, such as `--pim-only`. Only the link sees the
+//! whole program, so only it can tell that a name matches nothing.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -30,7 +31,8 @@ pub fn check(line: &Line, settings: &Settings) -> Result<()> {
         .map(|it| elf::map_units(it).unwrap_or_default()))
     .collect();
 
-    // libtool drops flags from links, and users put them into CFLAGS alone.
+    // The settings that the objects record count too, since the link may lack them: libtool drops
+    // flags from links, and users put them into CFLAGS alone.
     let recorded: BTreeSet<_> = units
         .iter()
         .take(1)
@@ -53,7 +55,7 @@ pub fn check(line: &Line, settings: &Settings) -> Result<()> {
 
     let code: Vec<_> = (contents.iter().filter_map(|it| MarkedCode::read(it).ok())).collect();
     let functions: Vec<_> = code.iter().flat_map(|it| &it.functions).collect();
-    // These are no errors, since a configure script's probes lack the functions too.
+    // These are only warnings, since a configure script's probes lack the functions too.
     let mut warnings = unmatched_patterns(&all, &units.concat());
     warnings.extend(missing_roi(&all, &functions));
     for warning in warnings {
@@ -74,7 +76,7 @@ fn names_parts(text: &(impl AsRef<[u8]> + ?Sized)) -> bool {
     let text = text.as_ref();
     memchr::memmem::find_iter(text, "--pim-").any(|at| {
         let is = |flag: &str| text[at + "--pim-".len()..].starts_with(flag.as_bytes());
-        // Another flag or a byte of length follows the value.
+        // The value ends where the next flag starts, or at a length byte of the block map.
         let is_roi = |value: &str| {
             let next = text.get(at + "--pim-roi=".len() + value.len());
             is(&format!("roi={value}")) && next.is_none_or(|it| *it == b'-' || *it < b' ')
@@ -86,7 +88,8 @@ fn names_parts(text: &(impl AsRef<[u8]> + ?Sized)) -> bool {
     })
 }
 
-/// Most links need no check, and this finds that out without decoding the block map.
+/// Whether the block map of `output` holds such a flag. Most links need no check, so this searches
+/// the map's bytes without decoding them.
 fn records_named_parts(output: &Path) -> bool {
     let search = || {
         let contents = Contents::open(output).ok()?;
@@ -98,7 +101,8 @@ fn records_named_parts(output: &Path) -> bool {
     search().unwrap_or(false)
 }
 
-/// Describes each glob of `--pim-only` and `--pim-skip` that matched nothing in any file.
+/// Describes each glob of `--pim-only`, `--pim-skip` and `--pim-offload` that matched nothing in
+/// any file.
 fn unmatched_patterns(all: &[Settings], units: &[Unit]) -> Vec<String> {
     let patterns_of = |settings: &Settings| -> Vec<(&str, String)> {
         let lists = [
@@ -156,7 +160,8 @@ fn missing_roi(all: &[Settings], functions: &[&MarkedFunction<'_>]) -> BTreeSet<
     warnings
 }
 
-/// Cargo links `my-tool` as `my_tool-HASH`, and libtool links a second copy as `lt-my-tool`.
+/// Whether `output` is `program`. Cargo links `my-tool` as `my_tool-HASH`, and libtool links a
+/// second copy as `lt-my-tool`.
 fn is_named(output: &Path, program: &Path) -> bool {
     let name = |path: &Path| {
         path.file_name()

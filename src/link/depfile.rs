@@ -11,7 +11,8 @@ use memchr::memmem;
 
 use super::line::Line;
 
-/// Lists `files` in place of those in `temporary`, if `line` asks for such a file.
+/// If `line` asks for a dependency file, lists `files` there in place of the files in the folder
+/// `temporary`.
 pub fn correct<'a>(
     line: &Line,
     temporary: &Path,

@@ -1,4 +1,4 @@
-//! Whether a linked program has taken every row of its region file and of its decision file.
+//! Checks that every row of a region file or a decision file took effect in the linked program.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
@@ -67,8 +67,8 @@ pub fn check_decisions(
     Ok(())
 }
 
-/// Checks that `functions` have the regions in `file`, and that those of `output` itself, which
-/// are `own`, have no others.
+/// Checks that `functions` have the regions in `file`, and that `own` have no others. `own` are the
+/// functions of `output` without those of its shared libraries.
 pub fn check_regions(
     file: &Path,
     output: &Path,
@@ -111,7 +111,8 @@ pub fn check_regions(
     Ok(())
 }
 
-/// The marked functions by each id that a file may name them by, and by the bits of their names.
+/// The marked functions by id, former ids included, and by the part of an id that comes from the
+/// function's name.
 struct Index<'a> {
     by_id: HashMap<FunctionId, &'a MarkedFunction<'a>>,
     by_name: HashMap<u64, &'a MarkedFunction<'a>>,
@@ -126,7 +127,7 @@ impl<'a> Index<'a> {
                 .clone()
                 .chain(functions.iter().map(|&it| (it.id, it)))
         };
-        // Of several functions with one name, one without regions comes last and stays.
+        // If several functions share a name, one without regions wins, as it is inserted last.
         let without_regions = all().filter(|(_, function)| function.regions().is_empty());
         Self {
             by_id: all().collect(),
@@ -151,6 +152,7 @@ enum Reason {
     Missing,
 }
 
+/// How well a file fits a program, and the functions that do not fit it.
 #[derive(Default)]
 struct Misfit {
     /// How many of the file's regions fit, and how many do not.

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use super::opened::OpenedFiles;
 use crate::toolchain::response;
 
-/// Options whose value may be the next word, where that matters here. Any other value is taken
-/// for a file, and left alone unless it holds bitcode.
+/// The options whose value may be the next word, as far as pimcc needs to know them. The value of
+/// any other option is mistaken for a file, which does no harm unless that file holds bitcode.
 const TAKE_VALUE: &str = "L dependency-file dynamic-linker h hash-style l library library-path m \
     mllvm o output plugin plugin-opt rpath rpath-link soname u undefined version-script z";
 
@@ -26,7 +26,7 @@ pub const GNU_LD_FOLDERS: &[&str] = &[
     "/usr/lib",
 ];
 
-/// An option with its value, or a file, which has no name.
+/// An option with its value. A file is an argument with an empty name, and its path as the value.
 pub struct Argument<'a> {
     pub name: &'a [u8],
     pub value: &'a OsStr,
@@ -37,7 +37,7 @@ pub struct Argument<'a> {
 #[derive(Clone, Default)]
 pub struct Input {
     pub path: PathBuf,
-    /// The words that name it.
+    /// The positions of the arguments that name it.
     pub words: Range<usize>,
     /// Whether `--whole-archive` is in force.
     pub is_whole: bool,
@@ -51,6 +51,7 @@ pub struct Input {
     pub library_start: Option<usize>,
 }
 
+/// A link line: the linker's arguments, with response files expanded.
 #[derive(Clone)]
 pub struct Line {
     pub args: Vec<OsString>,
@@ -68,7 +69,7 @@ impl Line {
         }
     }
 
-    /// A line for the same linker.
+    /// A line for the same linker, with other arguments.
     pub fn with_args(&self, args: Vec<OsString>) -> Self {
         Self {
             args,
@@ -131,8 +132,8 @@ impl Line {
         self.has("plugin plugin-opt")
     }
 
-    /// The value of `--NAME`, `--lto-NAME` or `-plugin-opt=NAME`. A level follows at once, and
-    /// any other value after `=`.
+    /// The value of `--NAME`, `--lto-NAME` or `-plugin-opt=NAME`. An optimisation level follows its
+    /// name directly, as in `--lto-O2`, and any other value follows `=`.
     pub fn lto_option(&self, name: &str) -> Option<&OsStr> {
         let is_level = name.ends_with('O');
         let value = |argument: Argument<'_>| -> Option<(usize, usize)> {
@@ -157,7 +158,8 @@ impl Line {
             .flat_map(|argument| &self.args[argument.words])
     }
 
-    /// The line without the options for LTO that only lld knows, and that pimcc hands it.
+    /// The line without the LTO options that only lld knows. They are for pimcc's own run of lld,
+    /// and another linker would refuse them.
     pub fn without_llds_lto_options(&self) -> Self {
         let is_llds = |name: &[u8]| {
             name == b"mllvm" || name.starts_with(b"lto-") || name.starts_with(b"thinlto-")

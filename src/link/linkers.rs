@@ -1,4 +1,4 @@
-//! The linker that clang would run, the lld that may stand in for it, and their command lines.
+//! The linker that clang would run, the lld that may replace it, and their command lines.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -15,8 +15,9 @@ use crate::toolchain::{Llvm, Tool};
 /// Makes lld accept and keep what GNU ld does.
 pub const LIKE_GNU_LD: [&str; 3] = ["--undefined-version", "-z", "nostart-stop-gc"];
 
-/// lld opens this file just before it optimises bitcode, and cannot. So it never compiles code
-/// without markers, and a link of machine code pays nothing for that.
+/// Makes lld fail if the link holds bitcode: lld opens this file just before it optimises, and the
+/// path cannot exist. So lld never compiles code without markers, and a link of machine code pays
+/// nothing for the check.
 pub const STOP_AT_BITCODE: &str = "--plugin-opt=stats-file=/dev/null/bitcode";
 
 /// The one build of GNU ld whose defaults and library folders are known: Debian's.
@@ -29,7 +30,7 @@ pub struct Linkers {
     /// Whether that is an lld, which needs no plugin to compile bitcode.
     pub own_is_lld: bool,
     pub own_is_gnu_ld: bool,
-    /// Whether an option or a configuration file asked for it.
+    /// Whether an option or a configuration file chose that linker.
     pub is_chosen: bool,
     /// pimcc's lld.
     lld: PathBuf,
@@ -86,8 +87,9 @@ impl Linkers {
             .with(args)
     }
 
-    /// The link of a build script or a macro, whose bitcode lld compiles itself. Left alone, it
-    /// would optimise the machine code even at level 0, and fail on the guard in C's bitcode.
+    /// The link of a Rust build script or macro, whose bitcode lld compiles itself, with no
+    /// markers. Without the added options, lld would optimise the machine code even at level 0, and
+    /// fail on the undefined [`GUARD_SYMBOL`] in bitcode from C files.
     pub fn for_build_tool(&self, line: &Line) -> CommandLine {
         let is_unoptimised = line.lto_option("O").is_some_and(|level| level == "0");
         CommandLine::new(

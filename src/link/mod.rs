@@ -92,7 +92,8 @@ impl Link {
         }
         // Most links hold no bitcode, and trying is quicker than searching every archive for it.
         let native = native()?;
-        // As under clang, a linker that needs a plugin and is given none refuses bitcode.
+        // A linker that the user chose refuses bitcode without its plugin, as it does under clang.
+        // Only lld needs no plugin.
         let takes_bitcode = linkers.own_is_lld || !linkers.is_chosen;
         match native.try_lld()? {
             Some(status) => Ok(status),
@@ -102,17 +103,18 @@ impl Link {
     }
 }
 
-/// The reason and the command, if this link is rightly left alone.
+/// The reason and the command, if this link is to get no markers.
 fn unmarked(line: &Line, linkers: &Linkers) -> Option<(&'static str, CommandLine)> {
     if line.lto_option("thinlto-index-only").is_some() {
-        let reason = "write indexes alone; compiles with -fthinlto-index mark the code";
+        let reason =
+            "write only the indexes; the later compiles with -fthinlto-index mark the code";
         return Some((reason, linkers.as_clang_would(line)));
     }
-    let reason = "link without markers, as the build itself runs this";
+    let reason = "link without markers, as this is a build script or a macro";
     (rust::kind(line) == Some(Crate::BuildTool)).then(|| (reason, linkers.for_build_tool(line)))
 }
 
-/// Whether `file` is no object that an earlier job of this call has yet to write.
+/// Whether `file` is ready, and is not an object that an earlier job of this call has yet to write.
 fn is_made(file: &Path, session: &Session) -> bool {
     file.exists() && !file.starts_with(session.scratch())
 }

@@ -17,8 +17,8 @@ use crate::toolchain::session::Session;
 
 pub struct NativeLink<'a> {
     plain: Line,
-    /// The line with what the run-time support adds, if it adds anything. The support must never
-    /// fail a link, so the plain line gets its turn if this one fails.
+    /// The line with the run-time support's additions, if there are any. They must never fail a
+    /// link, so the plain line is tried if this one fails.
     supported: Option<Line>,
     linkers: &'a Linkers,
     session: &'a Session,
@@ -89,8 +89,8 @@ impl<'a> NativeLink<'a> {
         }
     }
 
-    /// Links with lld if it may be used, and gives its status if that settles the matter. It
-    /// never does if the link needs bitcode.
+    /// Links with lld, if it may be used. The result is `None` if the link is still to be done: lld
+    /// may not be used, GNU ld must repeat its work, or the link holds bitcode.
     pub fn try_lld(&self) -> Result<Option<ExitStatus>> {
         if self.linkers.own_is_lld {
             let mut output = self

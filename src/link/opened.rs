@@ -28,7 +28,7 @@ impl Deref for FileContent {
     }
 }
 
-/// Its clones share what has been read.
+/// The files that have been read, by path. Clones share them.
 #[derive(Clone, Default)]
 pub struct OpenedFiles(Arc<Mutex<FxHashMap<PathBuf, FileContent>>>);
 

@@ -13,9 +13,9 @@ use crate::toolchain::process::CommandLine;
 pub struct LinkRequest {
     /// The linker and its arguments, as the compiler's driver would run them.
     pub job: CommandLine,
-    /// The call of that driver.
+    /// The command line of that driver.
     pub call: CommandLine,
-    /// For bitcode that carries no settings of its own.
+    /// The settings for bitcode that carries none of its own.
     pub settings: Settings,
     pub split: Split,
     pub registry: Registry,

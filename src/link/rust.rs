@@ -64,7 +64,7 @@ pub fn check_is_bitcode(line: &Line) -> Result<()> {
             "rustc handed over machine code, which cannot be marked: {ADD_THE_FLAG}. To leave \
              the Rust code unmarked, add -Clink-arg=--pim-marker=none"
         );
-        // This is no error, since rustc makes no bitcode of a `#![no_builtins]` crate.
+        // This is only a warning, since rustc makes no bitcode of a `#![no_builtins]` crate.
         report(format!(
             "pimcc: warning: {} is machine code, and stays unmarked: {ADD_THE_FLAG}\n",
             path.display()
@@ -79,15 +79,16 @@ fn is_build_script(output: &Path) -> bool {
     name.starts_with(b"build_script_") && near.any(|folder| folder.ends_with("build"))
 }
 
-/// Any library may link `proc_macro`, but only a macro exports this.
+/// Whether the link is of a procedural macro. Any library may link `proc_macro`, so this looks for
+/// a symbol that only a macro exports.
 fn is_macro(line: &Line) -> bool {
     (line.values("version-script"))
         .filter_map(|script| fs::read(script).ok())
         .any(|script| memmem::find(&script, b"__rustc_proc_macro_decls_").is_some())
 }
 
-/// A running build script may ask rustc for a small program, to see what works. What it has cargo
-/// build is the user's again.
+/// Whether a running build script asked rustc for this program, as it may to see what works. A
+/// program that the script builds through cargo counts as a product.
 fn is_for_build_script(line: &Line) -> bool {
     env::var_os("NUM_JOBS").is_some()
         && env::var_os("OUT_DIR").is_some_and(|folder| line.output().starts_with(folder))

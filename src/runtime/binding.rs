@@ -11,14 +11,15 @@ unsafe extern "C" {
     fn dlopen(name: *const c_char, flags: c_int) -> usize;
 }
 
-/// A stand-in's data.
+/// A stand-in's data: the real function's address once it is known, and its name.
 #[repr(C)]
 struct Slot {
     real: AtomicUsize,
     name: *const c_char,
 }
 
-// No function with a stand-in takes a vector, so the upper halves do not matter.
+// `dlsym` may change the upper halves of vector registers, which are not saved. That is safe here,
+// since no function with a stand-in takes a vector.
 saving_registers!(__pimcc2_bind => bind);
 
 extern "C" fn bind(slot: &Slot) -> usize {

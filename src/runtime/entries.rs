@@ -1,8 +1,8 @@
-//! Stands in for `_Unwind_Find_FDE`, to make up for what markers add to a throw.
+//! Stands in for `_Unwind_Find_FDE`, to make up for the time that markers add to a throw.
 //!
 //! libgcc's unwinder looks up and interprets each frame's unwind entry twice, and notes make an
-//! entry longer. For the marked frames of this file, the lookup is remembered, and an entry with
-//! many notes is replaced by a copy without them. Other frames take the usual way.
+//! entry longer. For the marked frames of this program, the lookup is remembered, and an entry with
+//! many notes is replaced by a copy without them. Other frames go to the real function.
 
 use core::arch::naked_asm;
 use core::ptr;
@@ -14,14 +14,16 @@ use crate::unwinding::images::{Described, LoadedFile, PC_RELATIVE, Record};
 use crate::unwinding::layout::{self, REGISTER, Stored};
 use crate::unwinding::table::AddressTable;
 
-/// The remembered lookup saves about as much as this many notes cost.
+/// An entry with more notes than this is copied. Remembering the lookup saves about as much time as
+/// this many notes cost.
 const NOTES_TO_KEEP: usize = 6;
 
 /// The bases of text and data, which x86-64 does not use, and the function's address.
 type Bases = [usize; 3];
 type Find = extern "C" fn(usize, &mut Bases) -> usize;
 
-/// The entry and the function's address, or `None` for a frame that takes the usual way.
+/// For each address: its entry and its function's address, or `None` if the real function must be
+/// asked.
 static ANSWERS: AddressTable<Option<(Record, usize)>> = AddressTable::new();
 
 #[unsafe(naked)]
@@ -74,7 +76,7 @@ fn answer(record: Record, pc: usize) -> Option<(Record, usize)> {
         }
         count += 1;
     }
-    // The support may be given the copy too, so it keeps the two notes that hold.
+    // The support may read the copy too, so the copy keeps the two notes that hold at `pc`.
     let kept = [function?, open];
     let copy = (count > NOTES_TO_KEEP).then(|| shortened(record, &described, pc, kept));
     Some((copy.flatten().unwrap_or(record), described.start))
@@ -97,7 +99,8 @@ fn shortened(record: Record, described: &Described, pc: usize, kept: [usize; 2])
         else {
             break;
         };
-        // An instruction takes along the advance before it. Without one, rules only hold sooner.
+        // These bytes include the advance before the instruction. If it is dropped, later rules
+        // hold at an earlier address, which changes nothing at `pc`.
         let bytes = before.get(..before.len() - instructions.rest.0.len())?;
         let is_note = instruction.first == u64::from(REGISTER)
             && [RESTORE, call_frame::OFFSET, call_frame::VAL_EXPRESSION]
@@ -149,7 +152,8 @@ fn add_to_field(entry: &mut [u8], at: usize, encoding: u8, amount: u64) -> Optio
     (ByteReader(field).pointer(encoding)? == sum).then_some(())
 }
 
-/// An entry refers to others by 32-bit distances. When this room is used up, no more are copied.
+/// Room for a copy. It is static, since an entry refers to others by 32-bit distances. When it is
+/// used up, no more entries are copied.
 fn room_near_the_table(size: usize) -> Option<*mut u8> {
     const ROOM: usize = 64 << 10;
     static mut COPIES: [u32; ROOM / 4] = [0; _];

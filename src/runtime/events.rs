@@ -51,7 +51,7 @@ impl FrameSite {
         }
     }
 
-    /// [`Change::Drop`] for an ordinary site.
+    /// [`Change::Drop`] for a site with [`is_ordinary`](Self::is_ordinary) set.
     #[inline(always)]
     pub fn drop_ordinary(&self) {
         for fields in self.open.iter().rev() {
@@ -89,7 +89,7 @@ fn handler(protocol: Protocol) -> Option<Event> {
     }
 }
 
-/// Lets each kind forget what it knows about the parent's thread.
+/// Tells each kind of marker about a fork, so that it forgets the state of the parent's thread.
 pub fn announce_child() {
     let kinds = (Protocol::StockSniper as u64..).map_while(Protocol::from_number);
     kinds
@@ -103,7 +103,8 @@ fn sniper(command: u64, first: u64, second: u64) {
     unsafe {
         asm!(
             "xchg rbx, rdx",
-            // `pimtool trace` follows a marker without a trap if five bytes that can move precede it.
+            // `pimtool trace` needs no trap for a marker if it can move the five bytes before it,
+            // hence the long encoding.
             "{{disp32}} lea eax, [rsi]",
             "xchg bx, bx",
             "mov rbx, rdx",

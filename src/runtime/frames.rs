@@ -1,5 +1,5 @@
-//! Ends the regions of each frame that an exception drops. Every marked function names a function
-//! of this piece as its personality, so the unwinder calls it for each frame.
+//! Ends the regions of each frame that an exception drops. The unwinder calls a *personality*
+//! routine for each frame, and every marked function names one from this piece.
 
 use core::ffi::c_int;
 

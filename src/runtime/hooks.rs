@@ -16,8 +16,8 @@ global_asm!(
     ".size in_hook, 1",
 );
 
-/// Where the thread's flag is. The general way of finding it lets `dlopen` load a library with any
-/// amount of thread-local data, and linkers shorten it in programs.
+/// The address of the thread's flag. This uses the general-dynamic model, which lets `dlopen` load
+/// a library with any amount of thread-local data. Linkers shorten the code in programs.
 #[unsafe(naked)]
 extern "C" fn in_hook_flag() -> *mut bool {
     naked_asm!(
@@ -33,7 +33,8 @@ extern "C" fn in_hook_flag() -> *mut bool {
     )
 }
 
-/// A hook may use marked code, such as a C++ container, and may change `errno`.
+/// Calls a hook, unless one is running: a hook may use marked code, such as a C++ container.
+/// `errno` is restored, since a hook may change it.
 #[unsafe(no_mangle)]
 extern "C" fn __pimcc1_hook(function: u64, block: u64, what: u64) {
     if if_carried!(__pimcc2_is_resolving: extern "C" fn() -> bool).is_some_and(|ask| ask()) {

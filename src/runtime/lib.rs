@@ -1,8 +1,10 @@
-//! The code that goes into users' programs. Marked objects carry it, so any linker can link them.
+//! The run-time support: the code that goes into users' programs. Marked objects carry it, so any
+//! linker can link them.
 //!
-//! The build script compiles this crate once for each piece, and a module carries only the pieces
-//! that it needs. A piece exports the symbols whose names start with `__pimcc`, as hidden ones; the
-//! digit in a name is the version of its contract. The code uses no library that a link may lack.
+//! The support is made of *pieces*, one for each module under `cfg(piece)` below. The build script
+//! compiles this crate once for each piece, and an object carries only the pieces that it needs. A
+//! piece exports the symbols whose names start with `__pimcc`, as hidden ones; the digit in a name
+//! is the version of its contract. The code uses no library that a link may lack.
 
 #![no_std]
 

@@ -33,7 +33,8 @@ extern "C" fn __pimcc2_enter_resolver() {
     }
 }
 
-/// Gives a thread without storage some zeros, until the C library sets up the real thing.
+/// If the thread has no thread-local storage yet, gives it zeroed pages until the C library sets up
+/// its own.
 fn lend_thread_storage() -> Option<()> {
     const ARCH_PRCTL: usize = 158;
     const SET_FS: usize = 0x1002;

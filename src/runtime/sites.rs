@@ -1,5 +1,5 @@
-//! Remembers what the unwind table says about each address at which a frame has stood, so that
-//! unwinding along a path that was seen before reads no table.
+//! A *site* is an address at which a frame stands. This module remembers what the unwind table says
+//! about each, so that unwinding along a path that was seen before reads no table.
 
 use core::ptr::NonNull;
 use core::slice;
@@ -18,7 +18,9 @@ pub struct FrameSite {
     pub step: CallerRules,
     /// The version of its notes, or 0 if the code is not marked.
     pub version: u8,
+    /// Whether the frame is a wrapper with the note [`Stored::Settled`].
     pub is_settled: bool,
+    /// Whether it is one with [`Stored::Forking`].
     pub is_forking: bool,
     /// Whether it is in this file, and needs only the usual rules and Sniper's usual markers.
     pub is_ordinary: bool,
@@ -32,13 +34,14 @@ pub struct FrameSite {
 #[derive(Clone, Copy)]
 struct Origin {
     record: Record,
-    /// The file's index, or 0 if the unwinder found the entry.
+    /// The address of the file's `.eh_frame_hdr`, or 0 if the unwinder found the entry.
     index: usize,
     /// Eight bytes of the entry that other code is unlikely to have there, and their address.
     proof: (u64, NonNull<u64>),
 }
 
-/// Looks up the sites of one stack, during which no file of theirs can be unloaded.
+/// Looks up the sites of one stack. Their files cannot be unloaded meanwhile, as they have frames
+/// on it.
 #[derive(Clone, Default)]
 pub struct Sites {
     /// The other file that was asked about last.
@@ -63,8 +66,8 @@ impl Sites {
         SITES.find(pc, holds).or_else(|| self.add(pc))
     }
 
-    /// The other file that holds `pc`. The piece that every object carries does not ask the loader,
-    /// so that programs import nothing more; its frames are in its own file.
+    /// The other file that holds `pc`. The piece `frames` never asks the loader, so that programs
+    /// need no further import. It meets only frames of its own file.
     pub fn image(&mut self, pc: usize) -> Option<&LoadedFile> {
         if cfg!(piece = "frames") {
             return None;
@@ -98,7 +101,8 @@ impl Sites {
         };
         let (mut site, proof) = read(pc, &record.describe(pc)?)?;
         if own.is_none() {
-            // Without notes, the place and the length of the code must do.
+            // Code without notes has no function id, so the entry's address and length are the
+            // proof.
             let place = proof.unwrap_or(NonNull::new((record.0 + 8) as *mut u64)?);
             // SAFETY: those bytes are part of the entry.
             let proof = (unsafe { place.read_unaligned() }, place);

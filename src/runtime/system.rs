@@ -28,8 +28,9 @@ macro_rules! weak {
     }};
 }
 
-/// Like `weak!`, for a function of another piece. gold gives a missing hidden symbol the address at
-/// which the file is loaded.
+/// Like `weak!`, for a function of another piece, which the program may not carry. The gold linker
+/// gives a missing hidden symbol the address at which the file is loaded, so that counts as missing
+/// too.
 macro_rules! if_carried {
     ($name:ident: $type:ty) => {
         weak!($name: $type).filter(|&it| it as usize != $crate::system::own_header())
@@ -160,7 +161,8 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe { asm!("ud2", options(noreturn)) }
 }
 
-// The compiler emits calls of these. The program's own may be marked, missing or not yet bound.
+// rustc emits calls of the functions below. The program's own versions may be marked, missing or
+// not yet bound.
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]

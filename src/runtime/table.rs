@@ -61,14 +61,15 @@ impl<T> AddressTable<T> {
     }
 }
 
-/// Zeroed room for `count` values, for good.
+/// Zeroed room for `count` values, which is never freed.
 pub fn allocate<T>(count: usize) -> Option<NonNull<T>> {
     Some(allocate_bytes((count * size_of::<T>()).next_multiple_of(8))?.cast())
 }
 
 #[inline(never)]
 fn allocate_bytes(size: usize) -> Option<NonNull<u8>> {
-    /// The first free byte of the last page that was mapped. At the end of a page it means none.
+    /// The first free byte of the last page that was mapped. A multiple of the page size means that
+    /// none is free.
     static FREE: AtomicUsize = AtomicUsize::new(0);
     let fits = |free: usize| !free.is_multiple_of(PAGE) && free % PAGE + size <= PAGE;
     if size == 0 {

@@ -1,4 +1,4 @@
-//! Leaves nothing behind when a signal ends the process.
+//! Stops children and removes temporary files when a signal ends the process.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -62,7 +62,8 @@ pub fn watch() -> io::Result<()> {
     Ok(())
 }
 
-/// A parent that ignores SIGCHLD passes that on, and the kernel then discards each child's status.
+/// Restores SIGCHLD's default action. If the parent ignored it, so does this process, and the
+/// kernel then discards each child's exit status.
 #[allow(unsafe_code)]
 pub(super) fn keep_statuses() {
     if is_ignored(SIGCHLD) {
@@ -71,7 +72,8 @@ pub(super) fn keep_statuses() {
     }
 }
 
-/// Ctrl-C reaches the children too, and one of them may be seen to die before the watcher wakes.
+/// Ends this process if a child died of Ctrl-C. The signal reaches the children too, and one may be
+/// seen to die before the watching thread wakes.
 pub(super) fn follow_child(signal: i32) {
     if signal == SIGINT && !is_ignored(signal) {
         end(signal);
@@ -83,7 +85,7 @@ fn end(signal: i32) -> ! {
     let leftovers = lock();
     for leftover in leftovers.values() {
         if let Leftover::Child(child) = leftover {
-            // Asked first, so that it can remove its own temporary files.
+            // SIGTERM comes first, so that the child can remove its own temporary files.
             _ = child.send_signal(SIGTERM);
             _ = child.wait_timeout(Duration::from_secs(1));
             _ = child.kill();

@@ -90,7 +90,8 @@ impl Llvm {
             let llvm = Self {
                 bin: std::path::absolute(bin)?,
             };
-            // Asking a tool costs a start of LLVM, which a versioned name makes needless.
+            // Asking a tool for its version costs a start of LLVM, so a name such as `llc-22` is
+            // trusted instead.
             for tool in [Tool::Clang, Tool::Llc] {
                 if !has_versioned_name(&llvm.bin, tool) {
                     llvm.version(tool)?;

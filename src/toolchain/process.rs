@@ -15,7 +15,8 @@ use rustix::io::retry_on_intr;
 use super::interrupt::{self, Guard};
 use super::response;
 
-/// Well below what the kernel accepts for one argument, and for all of them.
+/// A longer command line goes through a response file. This is well below what the kernel accepts
+/// for one argument, and for all of them.
 const MAX_ARGUMENT_BYTES: usize = 100_000;
 
 /// A program and its arguments.
@@ -93,8 +94,9 @@ impl CommandLine {
     }
 }
 
-/// LLVM makes many small allocations in a heap that grows fast. Huge pages, larger steps and a
-/// deeper cache take about 4% off a compile. The user's own choices come last, and win.
+/// A command with glibc's malloc tuned for LLVM, which makes many small allocations in a heap that
+/// grows fast. Huge pages, larger steps and a deeper cache take about 4% off a compile. The user's
+/// own tunables come last, and win.
 fn command(program: &Path, args: Vec<OsString>) -> duct::Expression {
     let mut tunables = OsString::from(
         "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608:glibc.malloc.tcache_count=1000:\

@@ -19,8 +19,8 @@ use super::process::{Captured, Child, CommandLine};
 use super::standby::{self, Standby};
 use super::workers::Workers;
 
-/// How a line must start for a prepared lld to take it. Not knowing its target, lld would read
-/// its arguments twice.
+/// The arguments with which a waiting lld is started, so a line must start with them to use it.
+/// Without its target, lld would read its arguments twice, which a pipe does not allow.
 pub const LLD_START: [&str; 2] = ["-m", "elf_x86_64"];
 
 pub struct Session {
@@ -73,8 +73,8 @@ impl Session {
         }
     }
 
-    /// Lets `tool` load now, for a [`run`](Self::run) that is likely to come. Any failure shows
-    /// then.
+    /// Starts `tool` now, so that it has loaded by the time of a likely [`run`](Self::run). Any
+    /// failure shows only then.
     pub fn prepare(&self, tool: Tool) {
         self.prepare_several(tool, 1);
     }
@@ -129,7 +129,8 @@ impl Session {
         Ok(tool.finish()?)
     }
 
-    /// Runs `line` with `setup` applied, on pimcc's own streams unless that says otherwise.
+    /// Runs `line` with `setup` applied. The tool inherits pimcc's streams, unless `setup`
+    /// redirects them.
     pub fn run_with(
         &self,
         line: &CommandLine,
@@ -139,7 +140,8 @@ impl Session {
         Ok(self.start_tool(line, || Child::start(&command))?.finish()?)
     }
 
-    /// At the limit on processes, waiting tools make room for the one that is needed now.
+    /// Calls `start`. If the limit on processes has been reached, stops the waiting tools and tries
+    /// again.
     fn start_tool<T>(&self, line: &CommandLine, start: impl Fn() -> io::Result<T>) -> Result<T> {
         let started = start().or_else(|error| {
             if error.kind() != io::ErrorKind::WouldBlock {

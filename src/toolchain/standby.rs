@@ -39,8 +39,8 @@ impl Standby {
         })
     }
 
-    /// Whether this tool can stand in for `line`. A response file cannot hold an empty argument,
-    /// and a name for a standard stream would mean one of this tool's pipes.
+    /// Whether this tool can run `line`. A response file cannot hold an empty argument, and the
+    /// name of a standard stream would mean one of this tool's pipes.
     pub fn fits(&self, line: &CommandLine) -> bool {
         let is_plain = |arg: &OsString| {
             let arg = arg.as_bytes();

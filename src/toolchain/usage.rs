@@ -4,10 +4,10 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
-    /// In user and kernel mode together.
+    /// CPU time in user and kernel mode together.
     pub total: Duration,
     pub user: Duration,
-    /// Of the largest process.
+    /// The peak resident memory of the largest process.
     pub peak_kib: i64,
 }
 

@@ -37,8 +37,8 @@ impl Workers {
         (tokens.len() + 1, tokens)
     }
 
-    /// Runs `work` on the items, which start in order, with at most `limit` at once or else one a
-    /// core. After a failure no more start.
+    /// Runs `work` on the items, which start in order. At most `limit` run at once, or else as many
+    /// as there are cores. After a failure no more start.
     pub fn for_each<T: Sync>(
         &self,
         items: &[T],

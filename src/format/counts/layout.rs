@@ -5,7 +5,8 @@ pub const VERSION: u64 = 2;
 
 /// The live counters of one thread.
 pub const COUNTERS: u64 = 0;
-/// The region of interest starts. A chunk of this kind with a table is a copy of counters then.
+/// The region of interest starts. If such a chunk has a table, it is a copy of the counters at that
+/// moment.
 pub const ROI_START: u64 = 1;
 /// The same for its end.
 pub const ROI_END: u64 = 2;
@@ -20,12 +21,13 @@ pub struct ChunkHeader {
     pub version: u64,
     pub table_bytes: u64,
     pub kind: u64,
-    /// The process that loaded the code. A forked child keeps its parent's, and shares its region
-    /// of interest.
+    /// The `process` that loaded the code. A forked child keeps its parent's value, so the two are
+    /// one *family*, and share a region of interest.
     pub family: u64,
     /// The process's id, mixed with its start time if that is known.
     pub process: u64,
-    /// The address of the counters. With the process and the next word, it tells what a copy is of.
+    /// The address of the counters. With `process` and `created`, it tells which counters a copy
+    /// was made of.
     pub address: u64,
     /// When the counters were made, in nanoseconds since 1970.
     pub created: u64,

@@ -3,10 +3,11 @@
 //! It is a run of chunks in 64-bit little-endian words, one for each thread of each process and
 //! library. A chunk is a header, a table, as many bytes of counters, and zeros up to a multiple of
 //! 4096 bytes. The table lists functions: the id, how many regions it has, and their numbers. A
-//! region's counter is at its number's place.
+//! region's counter has the same offset among the counters as its number has in the table.
 //!
 //! Counters run from the program's start to its end. When a named region of interest starts or
-//! ends, the program appends a chunk that says so, and a copy of each earlier chunk of its family.
+//! ends, the program appends a chunk that says so, and a copy of each earlier chunk of its
+//! *family*: a process and those that were forked from it.
 
 mod layout;
 

@@ -12,9 +12,9 @@ use object::{
 
 const DAMAGED: &str = "the ELF file is damaged or truncated";
 
-/// Line tables use address 0 for dropped code.
+/// Where an object's code is laid out. It is not 0, which line tables use for dropped code.
 const FIRST_ADDRESS: u64 = 0x1000;
-/// Debug information packs far less tightly than this.
+/// A section that claims to be compressed more than this many times is damaged.
 const MAX_COMPRESSION: u64 = 1000;
 
 type Section<'a, 'file> = ElfSection64<'a, 'file, LittleEndian>;
@@ -25,7 +25,7 @@ pub struct ElfImage<'a> {
     pub member: Option<String>,
     /// The parsed file.
     pub elf: ElfFile64<'a, LittleEndian>,
-    /// By section index.
+    /// The address of each section, by its index.
     addresses: Vec<u64>,
     /// The executable sections, by rising address.
     text: Vec<(u64, &'a [u8])>,

@@ -31,7 +31,7 @@ pub struct MarkedCode<'a> {
 /// A marked function that has code in the file. Methods name a region by its index in
 /// [`regions`](Self::regions), which differs from its number unless regions are blocks.
 pub struct MarkedFunction<'a> {
-    /// The value in rbx.
+    /// The id that its markers carry.
     pub id: FunctionId,
     /// The part of the block map that describes it.
     pub unit: Arc<Unit>,

@@ -31,7 +31,7 @@ pub const ON_PIM: u64 = 16;
 /// `__pimcc1_event_N`, which the kind of marker defines; `runtime/events.rs` has the contract.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
-    /// It need not.
+    /// It emits nothing, as the markers need no balance.
     Silent = 0,
     /// With the markers of PIMProf's Sniper.
     Sniper = 1,
@@ -68,9 +68,9 @@ pub enum Stored<'a> {
     },
     Open(OpenList<'a>),
     MarkerCode,
-    /// The frame is a wrapper of the run-time support, which has ended its callers' regions.
+    /// The frame is a wrapper from `runtime/jumps/`, which has already ended its callers' regions.
     Settled,
-    /// The frame is such a wrapper, which will start its callers' regions in the child.
+    /// The frame is a wrapper of `fork`, which will start its callers' regions in the child.
     Forking,
     Damaged,
 }
@@ -86,7 +86,7 @@ pub struct Fields {
 /// What a frame holds open, outermost first.
 #[derive(Clone, Copy)]
 pub struct OpenList<'a> {
-    /// The block of a short note.
+    /// The block of a note in the short form, `offset r11, N`.
     only_block: Option<u64>,
     constants: ByteReader<'a>,
 }

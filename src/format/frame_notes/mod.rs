@@ -79,7 +79,8 @@ pub fn read(table: &[u8], offset: usize) -> Result<Vec<(u64, Note)>> {
     decode_all(entry.context("the unwind table is damaged")?.instructions)
 }
 
-/// What looks like a note before the function's own is another producer's rule for r11.
+/// Decodes an entry's notes from its [`Note::Function`] on. What looks like a note before that is
+/// another tool's rule for r11.
 fn decode_all(instructions: &[u8]) -> Result<Vec<(u64, Note)>> {
     let mut function = FunctionId(0);
     notes(instructions)
@@ -95,7 +96,7 @@ fn decode_all(instructions: &[u8]) -> Result<Vec<(u64, Note)>> {
 }
 
 impl Note {
-    /// `function` is the last one noted.
+    /// `function` comes from the last [`Note::Function`] before this note.
     fn from_stored(stored: Stored<'_>, function: FunctionId) -> Result<Self> {
         Ok(match stored {
             Stored::Function {

@@ -1,5 +1,6 @@
-//! The C library's functions that leave or copy frames without running their markers. The compiler,
-//! the link and the build script each give them stand-ins, which go through the run-time support.
+//! The C library's functions that leave or copy frames without running their markers. Each gets a
+//! *stand-in*: a function that takes its place, and calls it through a wrapper in the run-time
+//! support. The compiler, the link and the build script share this list.
 
 /// One such function.
 pub struct Wrapped {

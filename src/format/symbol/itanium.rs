@@ -65,8 +65,8 @@ unsafe extern "C" {
     fn print_right(output: *mut c_void, node: *const c_void);
 }
 
-/// The demangled name, unless `symbol` is none or it would pass `max_length`. Without
-/// `has_signature`, a function's parameters and return type are left out.
+/// The demangled name, unless `symbol` is not a C++ name or the result is longer than `max_length`.
+/// Without `has_signature`, a function's parameters and return type are left out.
 pub(super) fn demangle(symbol: &str, has_signature: bool, max_length: usize) -> Option<String> {
     let terminated = CString::new(symbol).ok()?;
     let work = || run(&terminated, has_signature, max_length);

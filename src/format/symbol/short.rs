@@ -60,7 +60,8 @@ pub fn with_template_depth(name: &str, depth: usize) -> String {
     short
 }
 
-/// The length of the arrow or the C++ operator at the start of `rest`, whose angles are no brackets.
+/// The length of the arrow or the C++ operator at the start of `rest`. Its `<` and `>` are not
+/// brackets.
 fn operator_length(before: &str, rest: &str) -> Option<usize> {
     const OPERATORS: [&str; 9] = ["<=>", "<<=", ">>=", "<<", ">>", "<=", ">=", "<", ">"];
     if rest.starts_with("->") {

@@ -1,5 +1,6 @@
-//! The libraries that a program's shared libraries need in turn. GNU ld reads them, to export
-//! what they use and to report what they lack. lld does not, so they must make no difference.
+//! Checks the indirect libraries: those that a program's shared libraries need in turn. GNU ld
+//! reads them, to export the symbols that they use and to report those that they lack. lld does not
+//! read them, so it may link only if they make no difference.
 
 use std::env;
 use std::ffi::OsStr;
@@ -109,7 +110,7 @@ fn open_indirect(
     Ok(opened)
 }
 
-/// The library of this name that the line has, and that `--as-needed` has dropped.
+/// The library with this soname, if the line names it and `--as-needed` has dropped it.
 fn dropped_library(files: &Files, name: &[u8]) -> Option<PathBuf> {
     let mut libraries = files
         .all

@@ -26,7 +26,7 @@ pub enum FileKind {
     Script,
 }
 
-/// One mention of a file.
+/// One mention of a file. A link may name the same file several times.
 pub struct InputFile {
     pub input: Input,
     pub kind: FileKind,
@@ -132,7 +132,7 @@ impl Files {
     ) -> Result<()> {
         let shown = script.path.display();
         let Some(lists) = script::parse(text).filter(|_| depth <= MAX_SCRIPT_DEPTH) else {
-            bail!("{shown} is no ELF file, archive or list of files");
+            bail!("{shown} is no ELF file, no archive, and no script that only lists files");
         };
         for list in lists {
             let mut listed = Vec::new();
@@ -162,7 +162,7 @@ impl Files {
         let Ok(old) = fs::metadata(output) else {
             return Ok(());
         };
-        ensure!(old.is_file(), "the output is no ordinary file");
+        ensure!(old.is_file(), "the output is not a regular file");
         let is_output = |file: &InputFile| {
             file.content.len() as u64 == old.len()
                 && fs::metadata(&file.input.path).is_ok_and(|it| it.ino() == old.ino())

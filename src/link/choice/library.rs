@@ -11,11 +11,12 @@ use super::object_file::{self, Sections, WARNING};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LibraryUse {
     Defines,
-    /// Only programs that were linked long ago get this definition.
+    /// It defines an old version of the symbol, which no new link binds to.
     DefinesOldVersion,
     Needs,
-    /// No object's plain definition is taken from an archive for such a reference.
+    /// It needs one version of the symbol. Such a reference takes no member from an archive.
     NeedsVersion,
+    /// A weak reference.
     MayUse,
 }
 
@@ -35,7 +36,7 @@ impl<'a> Library<'a> {
             (table.iter()).any(|it| it.tag == elf::DT_FLAGS_1 && it.val & elf::DF_1_PIE.0 != 0);
         anyhow::ensure!(
             !table.is_empty() && !is_program,
-            "it is no ordinary shared library"
+            "it is not an ordinary shared library"
         );
         let strings = |tag| -> object::Result<Vec<&'a [u8]>> {
             let entries = table.iter().filter(|entry| entry.tag == tag);

@@ -1,9 +1,10 @@
-//! Decides whether lld may stand in for GNU ld, which takes several times as long.
+//! Decides whether lld may link in place of GNU ld, which takes several times as long.
 //!
-//! The two differ in silence, so lld gets only links whose options and inputs are all of listed
-//! kinds. They also choose archive members and `--as-needed` libraries by different rules. That
-//! choice is made here, by GNU ld's rules, and lld is handed its outcome. Every error from this
-//! module is a reason to run GNU ld, and none is a fault of the link.
+//! The two can make different programs with no warning, so lld gets only links whose options and
+//! inputs are all of listed kinds. They also choose archive members and `--as-needed` libraries by
+//! different rules. This module *resolves* the link: it makes that choice by GNU ld's rules, and
+//! hands lld the outcome. An error from this module is a reason to run GNU ld, and never fails the
+//! link.
 
 mod dependencies;
 mod files;

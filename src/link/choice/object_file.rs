@@ -9,7 +9,7 @@ use super::options::KnownOptions;
 
 pub type Sections<'a> = SectionTable<'a, FileHeader64<LE>>;
 
-/// Starts the name of a section that makes GNU ld warn about the symbol in the rest of its name.
+/// A section named `.gnu.warning.X` makes GNU ld warn about each use of the symbol X.
 pub const WARNING: &[u8] = b".gnu.warning.";
 const STACK_NOTE: &[u8] = b".note.GNU-stack";
 
@@ -25,7 +25,7 @@ const HARMLESS: u64 = elf::SHF_MERGE.0
     | elf::SHF_GNU_RETAIN.0
     | elf::SHF_COMPRESSED.0;
 
-/// The sections that may have these flags. A name that ends in `*` stands for any that starts so.
+/// The known sections, under the flags that they must have. A `*` matches any rest of a name.
 #[rustfmt::skip]
 const SECTIONS: [(u64, &[&str]); 6] = [
     (RUN, &[".text", ".text.*", ".init", ".fini"]),
@@ -58,7 +58,7 @@ pub fn sections(content: &[u8], file_type: FileType) -> Result<Sections<'_>> {
     };
     match header.filter(is_known) {
         Some(header) => Ok(header.sections(LE, content)?),
-        None => bail!("it is no x86-64 object or library"),
+        None => bail!("it is not an x86-64 object or library"),
     }
 }
 
@@ -110,7 +110,8 @@ pub fn read<'a>(
             () if symbol.is_common(LE) || symbol.st_shndx(LE).0 == LARGE_COMMON => "common",
             () if name.contains(&b'@') => "versioned",
             () if symbol.st_visibility() == elf::STV_PROTECTED => "protected",
-            // A static glibc has both, and resolves its indirect functions itself.
+            // A static glibc has indirect functions and absolute symbols, and resolves the
+            // functions itself.
             () if is_indirect && (options.has_interpreter || options.is_shared) => "indirect",
             () if symbol.is_absolute(LE) && options.is_position_independent => "absolute",
             () => "",

@@ -25,7 +25,8 @@ const SOME_VALUES: [(&str, &str); 4] = [
         "defs lazy nodelete noexecstack norelro now origin relro",
     ),
 ];
-/// Options that say which inputs to take. They are spent once the link is resolved.
+/// Options that say which inputs to take. lld does not get them, since the resolved link names its
+/// inputs outright.
 const ABOUT_INPUTS: &str = "( ) Bdynamic Bstatic as-needed end-group l library no-as-needed \
     no-whole-archive pop-state push-state start-group static whole-archive";
 /// Variables that only GNU ld reads.
@@ -33,7 +34,7 @@ const VARIABLES: [&str; 2] = ["LD_RUN_PATH", "GNUTARGET"];
 
 /// What the options of a link ask for, once all of them are known.
 pub struct KnownOptions<'a> {
-    /// Those that lld still needs.
+    /// The options that are passed on to lld.
     pub for_lld: Vec<OsString>,
     pub is_shared: bool,
     pub is_position_independent: bool,
@@ -75,7 +76,7 @@ impl<'a> KnownOptions<'a> {
                 .filter(|&&it| it)
                 .count()
                 < 2,
-            "-shared, -pie and -static are known only on their own"
+            "lld is not known to treat a mix of -shared, -pie and -static alike"
         );
         Ok(Self {
             for_lld,
@@ -119,19 +120,19 @@ fn is_known(&Argument { name, value, .. }: &Argument<'_>, words: &[OsString]) ->
         }
 }
 
-/// Checks that options which open and close take turns.
+/// Checks that each `opening` option is closed before the next one, and before the end.
 fn check_pairs(line: &Line, opening: &str, closing: &str) -> Result<()> {
     let mut is_open = false;
     for Argument { name, .. } in line.arguments() {
         if is_listed(opening, name) || is_listed(closing, name) {
             ensure!(
                 is_open == is_listed(closing, name),
-                "groups or states are nested"
+                "--start-group or --push-state is nested, or is closed without being opened"
             );
             is_open = !is_open;
         }
     }
-    ensure!(!is_open, "a group or a state is left open");
+    ensure!(!is_open, "--start-group or --push-state is never closed");
     Ok(())
 }
 

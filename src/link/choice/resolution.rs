@@ -15,9 +15,9 @@ use super::object_file::{self, ObjectUse};
 use super::options::KnownOptions;
 use super::symbols::Symbols;
 
-/// A part of the program.
+/// An input that the link takes into the program.
 pub enum Taken<'a> {
-    /// An object or a shared library, as lld must be told of it.
+    /// An object or a shared library, as the argument that names it to lld.
     File(OsString),
     /// All members of an archive.
     Archive(&'a Path),
@@ -43,7 +43,7 @@ pub struct Resolution<'a> {
     options: &'a KnownOptions<'a>,
     /// For each file, whether all of it has been taken.
     is_spent: Vec<bool>,
-    /// The position of an archive, and the offset of a member.
+    /// The members taken so far, each as its archive's position and its own offset there.
     taken_members: FxHashSet<(usize, u64)>,
 }
 
@@ -146,7 +146,7 @@ impl<'a> Resolution<'a> {
                 if !state.is_needed_by_object && !state.is_forced {
                     ensure!(
                         !state.is_needed_by_library,
-                        "a shared library needs its {shown}"
+                        "it defines {shown}, which only a shared library needs"
                     );
                     open.push(entry);
                 } else if self.taken_members.insert((position, entry.offset().0)) {

@@ -8,7 +8,8 @@ use super::object_file::ObjectUse;
 use super::options::KnownOptions;
 use crate::link::line::is_listed;
 
-/// Both linkers define these, with one meaning. A static program's calls of the last are removed.
+/// Both linkers define these, with the same meaning. The exception is `__tls_get_addr`, whose calls
+/// both remove from a static program.
 const BOTH_DEFINE: &str = "_DYNAMIC _GLOBAL_OFFSET_TABLE_ _TLS_MODULE_BASE_ __ehdr_start \
     __executable_start __fini_array_end __fini_array_start __init_array_end __init_array_start \
     __preinit_array_end __preinit_array_start __rela_iplt_end __rela_iplt_start _end \
@@ -79,7 +80,8 @@ impl<'a> Symbols<'a> {
         }
     }
 
-    /// Checks that GNU ld would be content with what the objects refer to, and lld would agree.
+    /// Checks that GNU ld would accept the objects' references with no message, and that lld would
+    /// give them the same meaning.
     pub fn check(&self, options: &KnownOptions<'_>) -> Result<()> {
         for (name, state) in self.0.iter().filter(|(_, it)| it.is_used_by_object) {
             let shown = name.escape_ascii();

@@ -22,7 +22,7 @@ const MAX_BYTES: u64 = 2 << 30;
 
 pub struct Cache {
     folder: PathBuf,
-    /// What all modules of the link have in common.
+    /// A hash of what all modules of the link have in common: passes, options and tools.
     common: Xxh3,
 }
 
@@ -30,10 +30,11 @@ pub struct Cache {
 pub struct CacheEntry(PathBuf);
 
 impl Cache {
-    /// The cache for `line`, if it has one: where the linker's would be, or in cargo's folder.
-    /// `passes` is all that the link's passes depend on.
+    /// The cache for `line`, if it has one. It is in the linker's cache folder, or else in cargo's
+    /// folder. `passes` is everything that the link's passes depend on.
     pub fn open(line: &Line, passes: &[u8], split: Split, session: &Session) -> Option<Self> {
-        // Indexes are the same from link to link only if lld can be given /dev/stdin.
+        // Indexes are the same from link to link only if lld can read the modules through
+        // /dev/stdin. `STABLE_FOLDER` in optimiser.rs says why.
         session.streams_have_names.then_some(())?;
         let named = line.lto_option("thinlto-cache-dir");
         let parent = (named.or(line.lto_option("cache-dir")).map(Path::new))
@@ -79,7 +80,8 @@ impl Cache {
 }
 
 impl CacheEntry {
-    /// Puts the object at `path`, where no other link can prune it, if it is there.
+    /// Copies the cached object to `path`, where no other link can prune it. Returns whether the
+    /// cache had it.
     pub fn fetch(&self, path: &Path) -> bool {
         let found = fs::hard_link(&self.0, path).or_else(|_| fs::copy(&self.0, path).map(drop));
         if found.is_ok() {

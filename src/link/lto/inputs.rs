@@ -19,20 +19,20 @@ use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
 use crate::toolchain::{LLVM_MAJOR, Tool};
 
-/// Where a fat object keeps its bitcode.
+/// Where a fat object, which has both machine code and bitcode, keeps its bitcode.
 const FAT_SECTION: &str = ".llvm.lto";
 /// The member of an rlib that only rustc reads.
 const RUST_METADATA: &[u8] = b"lib.rmeta";
 
 /// A module's file, and where it came from.
 pub struct Bitcode {
-    /// A hash of its content, so that nothing depends on temporary names.
+    /// The file's name. It is a hash of the content, so that nothing depends on temporary names.
     pub name: String,
-    /// As linkers show it: `FILE` or `FILE(MEMBER)`.
+    /// Its origin, as linkers show it: `FILE` or `FILE(MEMBER)`.
     pub shown: String,
 }
 
-/// An input that holds bitcode.
+/// An input that holds bitcode, and what takes its place on the line.
 struct Replacement {
     words: Range<usize>,
     library_start: Option<usize>,
@@ -63,7 +63,7 @@ impl Inputs {
             reads_fat_objects: reads_fat_objects(line),
         };
         for input in line.inputs() {
-            // The linker has better words for a file that it cannot read.
+            // A file that cannot be read is left for the linker to report.
             if let Ok(content) = line.opened.get(&input.path) {
                 (inputs.add(&input, &content, session))
                     .with_context(|| format!("cannot link {}", input.path.display()))?;
@@ -102,7 +102,7 @@ impl Inputs {
             ensure!(
                 major <= LLVM_MAJOR,
                 "its bitcode is from LLVM {version}, and pimcc's LLVM {LLVM_MAJOR} cannot read \
-                 that: use a compiler built on LLVM {LLVM_MAJOR} or older (`rustc -vV` tells)"
+                 that: use a compiler built on LLVM {LLVM_MAJOR} or older (`rustc -vV` shows which)"
             );
         }
         let hash = xxh3_128(bitcode);
@@ -118,7 +118,8 @@ impl Inputs {
         Ok(())
     }
 
-    /// A new archive, with the name of the old one for the sake of `--exclude-libs`.
+    /// Writes `members` to a new archive. It has the name of the old one, so that `--exclude-libs`
+    /// still matches.
     fn archive(
         &self,
         members: &[&ArchiveMember<'_>],

@@ -1,4 +1,4 @@
-//! Fixes which archive members a link takes, before its bitcode is optimised.
+//! Settles which archive members a link takes, before its bitcode is optimised.
 //!
 //! lld runs the optimiser, and chooses members by other rules than GNU ld. Optimisation may also
 //! remove the only reference to a member, whose constructors still run under clang. So the linker
@@ -24,7 +24,8 @@ use crate::toolchain::session::Session;
 /// The system's archives hold no bitcode, and asking about them alone is not worth a run.
 const SYSTEM_FOLDERS: [&str; 2] = ["/lib", "/usr/lib"];
 
-/// `line` with the members that it takes in archives of their own, under `--whole-archive`.
+/// A copy of `line` in which the members that it takes are in new archives, under
+/// `--whole-archive`.
 pub fn fix(line: &Line, linkers: &Linkers, session: &Session) -> Result<Line> {
     let is_own = |input: &Input| {
         let is_systems = SYSTEM_FOLDERS.iter().any(|it| input.path.starts_with(it));
@@ -49,7 +50,7 @@ pub fn fix(line: &Line, linkers: &Linkers, session: &Session) -> Result<Line> {
         .map(|(content, input)| (input, archive::members(&input.path, content)))
         .collect();
 
-    // For each mention of an archive: what is taken there, in runs from one archive each.
+    // The members that are taken at each mention of an archive, each with its own archive.
     let mut taken = vec![Vec::new(); archives.len()];
     let mut place = 0;
     for (path, member) in traced_members(&trace, &archives) {
@@ -61,7 +62,8 @@ pub fn fix(line: &Line, linkers: &Linkers, session: &Session) -> Result<Line> {
         taken[place].push((path, member));
     }
 
-    // The archives themselves follow the last taken member, for calls that code generation adds.
+    // The original archives go after the last taken member, since code generation may add calls
+    // that need other members.
     let (mut args, mut next, mut deferred) = (Vec::<OsString>::new(), 0, Vec::new());
     for ((input, _), taken) in archives[..=place].iter().zip(&taken) {
         args.extend_from_slice(&line.args[next..input.words.start]);
@@ -89,8 +91,8 @@ pub fn fix(line: &Line, linkers: &Linkers, session: &Session) -> Result<Line> {
     Ok(line.with_args(args))
 }
 
-/// Has a linker list the files that it loads, and stop before it optimises. Its errors come again
-/// in a later step.
+/// Runs a linker that lists the files that it loads, and stops before it optimises. Its errors are
+/// ignored, since a later step meets them again.
 fn trace(line: &Line, linkers: &Linkers, folder: &Path, session: &Session) -> Result<Vec<u8>> {
     let command = match linkers.own_is_gnu_ld && line.has("plugin") {
         true => (linkers.as_clang_would(&line.without_llds_lto_options())).with([

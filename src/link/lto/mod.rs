@@ -1,5 +1,8 @@
 //! Link-time optimisation around the marking pass. lld resolves symbols and optimises, pimcc
 //! marks each module and has it compiled, and the link is repeated with the objects.
+//!
+//! ThinLTO keeps its modules apart, and these are called *thin*. Full LTO joins all of its own into
+//! one *merged* module.
 
 mod cache;
 mod inputs;
@@ -30,7 +33,8 @@ use crate::codegen::Split;
 use crate::toolchain::report;
 use crate::toolchain::session::Session;
 
-/// The level for the crates that a dev profile optimises, of which rustc tells the linker nothing.
+/// The optimisation level for crates that cargo's dev profile optimises. The link is at level 0
+/// then, and rustc does not tell the linker the crates' own level.
 const RAISED_LEVEL: &str = "3";
 
 pub fn link(
@@ -78,8 +82,8 @@ pub fn link(
     Ok(status)
 }
 
-/// Gives each task its object. With a cache, the thin modules have yet to be optimised.
-/// `reported` is what lld has said so far.
+/// Makes each task's object, or takes it from the cache. With a cache, the thin modules have yet to
+/// be optimised. `reported` holds lld's messages so far, which are not shown twice.
 fn make_objects(
     tasks: &[Task<'_>],
     optimiser: &Optimiser<'_>,

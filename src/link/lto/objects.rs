@@ -1,4 +1,4 @@
-//! Takes the optimised modules of a link to marked objects, on all cores.
+//! Marks and compiles the optimised modules of a link, on all cores.
 
 use std::cmp::Reverse;
 use std::fs;
@@ -28,7 +28,7 @@ const LARGEST_BATCH: u64 = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ObjectOutcome {
-    /// Making the object again would read no other file and say nothing.
+    /// The object may be cached: making it again would read no other file and print nothing.
     Repeatable,
     Unrepeatable,
     /// There is no object yet: rustc optimised the module, and the link's level is 0.
@@ -40,7 +40,8 @@ pub struct ObjectMaker<'a> {
     shared_start: Option<SharedStart>,
     passes: &'a LinkPasses<'a>,
     session: &'a Session,
-    /// Only a Rust link is sure to have other inputs, should all modules be empty.
+    /// Whether rustc asked for the link. Only then are empty modules left out, since another link
+    /// might have no input left.
     is_rust: bool,
     may_raise_level: bool,
     /// Whether the back end does not optimise.
@@ -48,7 +49,7 @@ pub struct ObjectMaker<'a> {
 }
 
 impl<'a> ObjectMaker<'a> {
-    /// For modules that were optimised at `level`, or else at the link's.
+    /// A maker for modules that were optimised at `level`, or else at the link's level.
     pub fn new(
         line: &Line,
         level: Option<&str>,
@@ -119,7 +120,8 @@ impl<'a> ObjectMaker<'a> {
         Ok(outcomes)
     }
 
-    /// Marks the module. Unless it can wait for the shared start, this makes its object too.
+    /// Marks the module, and compiles it unless it can wait for the [`SharedStart`], which compiles
+    /// a whole batch in one process. The `bool` says whether it waits.
     fn start(&self, task: &Task<'_>) -> Result<(ObjectOutcome, bool)> {
         let mut module = read(task)?;
         if self.may_raise_level && task.thin.is_some() && rust::was_optimised(&module) {
@@ -148,7 +150,7 @@ impl<'a> ObjectMaker<'a> {
         Ok((outcome, waits))
     }
 
-    /// Passes on what the back end says, and tells whether it was silent.
+    /// Compiles the module and shows the back end's messages. Returns whether there were none.
     fn generate(&self, module: Module, changed: Changed, task: &Task<'_>) -> Result<bool> {
         let unchanged = (changed == Changed::No).then_some(&*task.optimised);
         let output = (self.backend).generate(module, unchanged, &task.object(), self.session)?;

@@ -19,12 +19,13 @@ use crate::toolchain::Tool;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
 
-/// The folder of modules as lld sees it when it writes indexes, since it is its standard input.
-/// An index holds the paths of modules, and with this one it is the same in every link.
+/// The name under which lld sees the folder of modules when it writes indexes; the folder is its
+/// standard input. An index holds the paths of modules, so a fixed name keeps it the same in every
+/// link.
 const STABLE_FOLDER: &str = "/dev/stdin";
 /// What lld appends to a name when it saves a module after optimisation.
 const OPTIMISED: &str = ".4.opt.bc";
-/// The output of the first run, after which lld names the one module of full LTO.
+/// The name of the first run's output. lld names the merged module after it.
 const FIRST_OUTPUT: &str = "merged";
 
 /// A module that the link needs.
@@ -77,7 +78,7 @@ impl<'a> Optimiser<'a> {
         Ok((output, self.tasks(&needed, STABLE_FOLDER.as_ref())))
     }
 
-    /// What lld has decided about `module`: what it imports, exports and drops.
+    /// The index of `module`, in which lld says what the module imports, exports and drops.
     pub fn index(&self, module: &Bitcode) -> Result<Vec<u8>> {
         let path = self
             .inputs
@@ -147,7 +148,8 @@ impl<'a> Optimiser<'a> {
             .with([inputs.folder.join(output)]);
         let mut output = loop {
             let output = session.capture(&job, true, |it| it.stdin_path(&inputs.folder))?;
-            // Options that lld does not know are for the last link to judge.
+            // lld runs again without the options that it does not know. The final link still gets
+            // them, and reports any that are wrong.
             let is_unknown = |arg: &OsString| {
                 let complaint = [b"unknown argument '", arg.as_encoded_bytes(), b"'"].concat();
                 memmem::find(&output.stderr, &complaint).is_some()

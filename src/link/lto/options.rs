@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use crate::link::line::{Line, is_listed};
 use crate::link::rust;
 
-/// What only the linker's own code generation offers.
+/// Options that work only if the linker generates the code itself.
 const UNSUPPORTED: [&str; 7] = [
     "emit-asm",
     "emit-llvm",
@@ -55,7 +55,8 @@ pub fn splits_functions(line: &Line) -> bool {
 pub fn for_llc(line: &Line, level: &OsStr) -> Vec<OsString> {
     let machine_level = match line.lto_option("CGO") {
         Some(level) => level,
-        // C says in each function that it is not to be optimised, and Rust does not.
+        // At level 0, clang gives each function the attribute `optnone`. rustc does not, so its
+        // code needs `-O0` here.
         None if level == "3" || (level == "0" && rust::kind(line).is_some()) => level,
         None => "2".as_ref(),
     };
@@ -76,7 +77,7 @@ pub fn for_llc(line: &Line, level: &OsStr) -> Vec<OsString> {
     flags
 }
 
-/// All that the options contribute to an object, unless one has effects that are not known.
+/// The options' part of a cache key, or `None` if the effects of some option are not known.
 pub fn key(line: &Line) -> Option<Vec<u8>> {
     let mut key = format!("{:?}", for_llc(line, level(line))).into_bytes();
     for argument in line.arguments() {

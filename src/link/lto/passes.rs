@@ -20,7 +20,7 @@ pub struct LinkPasses<'a> {
     marking: Marking,
     /// Whether the link itself asks for markers and nothing else.
     is_only_marking: bool,
-    /// By the names of the user's passes.
+    /// The pipelines built so far, by the names of the user's passes.
     pipelines: Mutex<HashMap<Vec<String>, Pipeline>>,
 }
 
@@ -45,7 +45,8 @@ impl<'a> LinkPasses<'a> {
         })
     }
 
-    /// All that the link's own passes depend on, besides the module, if that can be told.
+    /// The passes' part of a cache key: all that they depend on besides the module. It is `None` if
+    /// that is not known.
     pub fn key(&self) -> Option<Vec<u8>> {
         let marking = self.is_only_marking.then_some(&self.marking)?;
         let mut key = format!("{marking:?} {:?}", marking.settings.flags()).into_bytes();
@@ -57,11 +58,11 @@ impl<'a> LinkPasses<'a> {
         Some(key)
     }
 
-    /// Runs the passes that the module's files and the link ask for. Tells whether they changed
-    /// it, and whether they were pimcc's own.
+    /// Runs the passes that the module's files and the link ask for. Returns whether they changed
+    /// it, and whether all of them were pimcc's own.
     pub fn run(&self, module: &mut Module, is_at_level_0: bool) -> Result<(Changed, bool)> {
         let carried = carried::passes(module)?;
-        // Early passes have run on code that pimcc compiled. For other code it is now or never.
+        // Early passes have already run on code that pimcc compiled. Other code gets them here.
         let needs_early_passes = carried.is_none();
         let pipeline = self.pipeline(carried.unwrap_or_default())?;
         if is_at_level_0 && is_only_marking(&pipeline) {
@@ -106,8 +107,8 @@ impl<'a> LinkPasses<'a> {
     }
 }
 
-/// Gives functions the attribute that clang gives them at `-O0`, and rustc does not. Their markers
-/// then pass no values from block to block, which such a back end would keep on the stack.
+/// Gives functions `optnone`, as clang does at `-O0` and rustc does not. Markers in such a function
+/// pass no values from block to block, which an unoptimised build would keep on the stack.
 fn declare_unoptimised(module: &Module) -> Result<()> {
     for attributes in module.definitions().map(|function| function.attributes()) {
         if !["optsize", "minsize", "optdebug"]
@@ -130,7 +131,8 @@ fn is_same_plugin(given: &Path, recorded: &Path) -> bool {
             .is_ok_and(|real| recorded.canonicalize().is_ok_and(|it| it == real))
 }
 
-/// A user's pass may print, read files or change between links, so it is never skipped.
+/// Whether `pipeline` only marks. A user's pass may print, read files or change between links, so
+/// its results are never cached.
 fn is_only_marking(pipeline: &Pipeline) -> bool {
     let mut passes = pipeline.passes().iter();
     passes.all(|pass| *pass.origin() == Origin::BuiltIn && pass.runs_always())

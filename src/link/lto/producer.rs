@@ -1,4 +1,4 @@
-//! Which LLVM wrote a bitcode file. The file starts with a block that holds just its name.
+//! Tells which LLVM wrote a bitcode file, from the first block, which holds that LLVM's name.
 
 const HEADER: &[u8] = b"BC\xc0\xde\x35\x14\0\0";
 /// The header, the block's length, and the definition of the six-bit form of the name.
@@ -42,7 +42,8 @@ impl Bits<'_> {
         })
     }
 
-    /// Five bits at a time, each time with a sixth that says whether more follow.
+    /// Reads a number of variable width: five bits at a time, with a sixth that says whether more
+    /// follow.
     fn variable(&mut self) -> Option<usize> {
         let mut value = 0;
         for shift in [0, 5, 10] {

@@ -1,8 +1,9 @@
 //! What a link adds for the run-time support, so that unmarked code cannot unbalance marked code.
 //!
 //! Marked objects send their own `longjmp`, `swapcontext` and `fork` through the support. If other
-//! code may call these too, the link adds stand-ins for them. A program that throws also gets the
-//! stand-in that makes throws cheap. Most links get nothing.
+//! code may call these too, the link adds *stand-ins*: functions that take their place, and go
+//! through the support to the real ones. A program that throws also gets a stand-in that makes
+//! throws cheap. Most links get nothing.
 
 mod needs;
 pub mod warnings;
@@ -18,10 +19,11 @@ use crate::format::frame_notes::wrapped::{FIND_ENTRY, WRAPPED};
 use crate::marking::{Marker, Settings};
 use crate::toolchain::session::Session;
 
-/// Names and contents, from `runtime/build/objects.rs`.
+/// The name and the content of each object that a link may add. `runtime/build/objects.rs` makes
+/// them.
 const OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/objects.rs"));
 
-/// Adds to `line`, which names only machine code, just before a linker gets it.
+/// Adds the stand-ins that `line` needs. The line must name only machine code.
 pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()> {
     if settings.marker == Marker::None || line.is_partial() || !line.is_for_x86_64() {
         return Ok(());
@@ -35,7 +37,8 @@ pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()
     if !needs.has_marked_code {
         return Ok(());
     }
-    // Only a program's definitions come before the C library's for every file.
+    // Only a program exports its stand-ins, since only its definitions override the C library's in
+    // every loaded file.
     let is_program = !line.is_shared();
     let exports = is_program && !platform.is_static;
     let is_free =
@@ -66,7 +69,7 @@ pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()
     }
     if additions.exports_any {
         additions.object("binding")?;
-        // glibc has kept `dlsym` in a library of its own until version 2.34.
+        // Before version 2.34, glibc kept `dlsym` in a library of its own.
         if platform.those_defined(vec!["dlsym"]).is_empty() {
             additions.words.push("-ldl".into());
         }

@@ -1,4 +1,4 @@
-//! What the inputs of a link say about the stand-ins that it needs, and can have.
+//! Reads the inputs of a link to learn which stand-ins it needs, and which it can have.
 
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
@@ -29,18 +29,19 @@ pub fn is_from_toolchain(path: &Path) -> bool {
     is_listed(TOOLCHAIN, stem(path))
 }
 
-/// The libraries that the stand-ins lead to.
+/// The C library and the unwinder, which define the real functions behind the stand-ins.
 pub struct Platform {
     c_library: PathBuf,
     pub is_static: bool,
     /// Whether libgcc's unwinder is linked statically, if it is the program's unwinder.
     pub libgcc_is_static: Option<bool>,
-    /// The first word that names one of them.
+    /// The position of the first argument that names either library.
     pub position: usize,
 }
 
 impl Platform {
-    /// A link with no C library has none. Nor has one with a sanitizer, which has stand-ins itself.
+    /// Gives `None` for a link with no C library, and for one with a sanitizer, which replaces the
+    /// same functions itself.
     pub fn of(line: &Line, inputs: &[Input]) -> Option<Self> {
         let named = |name: &str| {
             inputs

@@ -1,4 +1,5 @@
-//! Names what the run-time support cannot keep balanced, where the link can see it.
+//! Warns about code whose regions the run-time support cannot keep balanced, as far as the link can
+//! see it.
 
 use memchr::memmem;
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
@@ -15,11 +16,12 @@ const SWITCHERS: [&[u8]; 3] = [
     b"libucontext_swapcontext",
 ];
 
-/// `mov %rsp,N(REG)` for rax, rcx, rdx, rsi and rdi, by its last byte, with each size of N.
+/// The byte that follows `48 89` in `mov %rsp,N(REG)`, for rax, rcx, rdx, rsi and rdi, and each
+/// size of N.
 const SAVES: [u8; 15] = [
     0x20, 0x21, 0x22, 0x26, 0x27, 0x60, 0x61, 0x62, 0x66, 0x67, 0xa0, 0xa1, 0xa2, 0xa6, 0xa7,
 ];
-/// `mov N(REG),%rsp` and `mov REG,%rsp`, for the first two arguments.
+/// `mov N(REG),%rsp` and `mov REG,%rsp`, for rdi and rsi, which hold the first two arguments.
 const LOADS: [[u8; 3]; 8] = [
     [0x48, 0x8b, 0x26],
     [0x48, 0x8b, 0x27],
@@ -32,7 +34,8 @@ const LOADS: [[u8; 3]; 8] = [
 ];
 /// Boost's switch saves the stack pointer in rax, just before it loads the new one.
 const SAVE_AS_RESULT: [u8; 3] = [0x48, 0x89, 0xe0];
-/// A switch saves and loads a few other registers between the two.
+/// The most bytes between the save of the stack pointer and the load. A switch saves and loads a
+/// few other registers in between.
 const MOST_DISTANCE: usize = 128;
 
 /// Warns about the output that the linker has made from `line`.
@@ -47,7 +50,7 @@ pub fn check(line: &Line) {
     let Ok(file) = object::File::parse(&*content) else {
         return;
     };
-    // Only code whose regions must match has a personality of the support's.
+    // Only code whose markers must be balanced uses the support's personality routine.
     if file.symbol_by_name("__pimcc2_personality").is_none() {
         return;
     }

@@ -202,7 +202,8 @@ fn type_of(symbol: &PieceSymbol) -> &'static str {
     }
 }
 
-/// Such a symbol is about the file that refers to it, so another file's must never be taken.
+/// Whether the linker defines `name`. Such a symbol describes the file that refers to it, so it
+/// must never bind to another file's.
 fn is_from_linker(name: &str) -> bool {
     ["__ehdr_start", "__start_", "__stop_"]
         .iter()

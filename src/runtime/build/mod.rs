@@ -24,7 +24,8 @@ const PIECES: [&str; 8] = [
     "resolvers",
 ];
 
-/// rustc takes what a piece needs from `core` only when it also makes the library.
+/// Only the object is used. The library is made too, since only then does rustc copy what a piece
+/// needs from `core` into the object.
 const FLAGS: &str = "--edition=2024 --crate-type=staticlib --crate-name=runtime --emit=obj,link,dep-info \
     --target=x86_64-unknown-linux-gnu -Copt-level=s -Clto -Ccodegen-units=1 -Cpanic=abort \
     -Crelocation-model=pie -Cforce-unwind-tables -Coverflow-checks=off \

@@ -57,8 +57,9 @@ pub fn assemble(out: &Path) -> Result<()> {
     Ok(fs::write(out.join("objects.rs"), format!("&[{table}]"))?)
 }
 
-/// The start of a stand-in under this name. The name `__pimcc2_via.X` replaces the stand-in that
-/// marked objects carry, which would lead here and so pass two wrappers.
+/// The start of a stand-in under this name. Each is also named `__pimcc2_via.X`, to replace the
+/// stand-in that marked objects carry. That one would call this one, so that a call would pass two
+/// wrappers.
 fn entry(name: &str, binding: &str) -> String {
     format!("{binding} {name}\n.type {name},@function\n{name}:\nendbr64\n")
 }

@@ -66,7 +66,8 @@ impl Descriptor {
         }
     }
 
-    /// Takes a lock for itself, unless another holds one. A file system without locks allows it.
+    /// Takes an exclusive lock, unless another lock is held. On a file system without locks, this
+    /// succeeds.
     pub fn try_lock_alone(&self) -> bool {
         const WOULD_BLOCK: isize = -11;
         // SAFETY: the call takes only numbers.
@@ -102,7 +103,8 @@ pub fn report(message: &str) {
     };
 }
 
-/// A path or a part of one. What does not fit makes it longer than the kernel accepts.
+/// A path or a part of one. A text that overflows is cut off, but stays longer than the kernel
+/// accepts, so it never names a wrong file.
 #[repr(C)]
 pub struct Text {
     pub bytes: [u8; 4104],

@@ -28,10 +28,11 @@ const HASH_FACTOR: u32 = 0x1e37_79b1;
 /// One thread's counters. The chunk is in the pages that follow this one.
 #[repr(C)]
 struct Counters {
-    /// The thread pointer. A new thread with that of one that has ended goes on with its counters.
+    /// The thread pointer. A new thread that gets the pointer of an ended one takes over its
+    /// counters.
     thread: usize,
     next: *const Counters,
-    /// From a region's place in the table to its counter.
+    /// The distance from a region's place in the table to its counter.
     offset: usize,
     chunk: *mut [u8],
     is_published: AtomicBool,
@@ -40,7 +41,8 @@ struct Counters {
 static BUCKETS: [AtomicPtr<Counters>; 1 << BUCKET_BITS] =
     [const { AtomicPtr::new(ptr::null_mut()) }; _];
 
-/// Only the thread that starts it, and then a child that has no other thread, write to it.
+/// Only the thread that starts the profile writes to it, and later a forked child, which has no
+/// other thread.
 static mut PROFILE: ProcessProfile = ProcessProfile::UNOPENED;
 static IS_STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -190,8 +192,8 @@ fn profile() -> Option<&'static ProcessProfile> {
         .then(|| unsafe { &*(&raw const PROFILE) })
 }
 
-/// The parent goes on with the old counters. Live frames may hold their address, so the child gets
-/// new ones at the same place.
+/// Runs in a forked child. The parent keeps the old counters. Live frames may hold their address,
+/// so the child gets new ones at the same place.
 extern "C" fn in_child() {
     let thread = thread_pointer();
     // SAFETY: the child has no other thread.

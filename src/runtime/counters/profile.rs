@@ -38,7 +38,8 @@ impl ProcessProfile {
         let file = Descriptor::for_appending(self.path.get())?;
         // Every mapping holds a shared lock, so the lock is free only when no process is counting.
         if (is_own_file || !joins_run) && file.try_lock_alone() {
-            // This process may have counted before it called `exec`. An id alone does not tell.
+            // This process may have counted before it called `exec`, and those counts must stay.
+            // Ids are reused, so it takes the start time to tell.
             let is_own = |header: &ChunkHeader| {
                 header.process == self.process && (joins_run || start.is_some())
             };
@@ -131,7 +132,7 @@ fn append_as(file: &Descriptor, chunk: &mut [u8], header: ChunkHeader) -> Option
     file.append(chunk)
 }
 
-/// Lends zeroed pages.
+/// Calls `work` with zeroed pages, which are unmapped afterwards.
 fn with_chunk(size: usize, work: &dyn Fn(&mut [u8]) -> Option<usize>) -> Option<usize> {
     const MUNMAP: usize = 11;
     let pages = system::map_zeros(size)?;

@@ -15,7 +15,8 @@ use crate::system::{self, call};
 const DESCRIPTOR: usize = 1023;
 const MAGIC: [u8; 8] = *b"PIMCCRN2";
 
-/// Open MPI's, MPICH's and Intel MPI's, PMIx's and MVAPICH's.
+/// The variables that hold an MPI rank: Open MPI's, that of MPICH and Intel MPI, PMIx's and
+/// MVAPICH's.
 const RANK_VARIABLES: [&[u8]; 4] = [
     b"OMPI_COMM_WORLD_RANK=",
     b"PMI_RANK=",
@@ -45,7 +46,7 @@ impl RunChoice {
         name: Text::EMPTY,
     };
 
-    /// Returns whether this process joins a run that is under way. `asked` is room to work in.
+    /// Returns whether this process joins a run that is under way. `asked` is a scratch buffer.
     pub fn decide(&mut self, asked: &mut Text) -> bool {
         const GETCWD: usize = 79;
         name_from_environment(asked);

@@ -20,8 +20,9 @@ use crate::unwinding::sites::{FrameSite, Sites};
 struct Call {
     arguments: [usize; 4],
     real: usize,
-    /// The oldest version of notes whose frames are this wrapper's to deal with. It is 2 when other
-    /// files may call: one with version 1 of the support has dealt with its frames, and left no note.
+    /// The wrapper handles only frames whose notes have at least this version. It is 2 if other
+    /// files may call the stand-in, since a file with version 1 of the support has already handled
+    /// its own frames, and has left no note to say so.
     oldest_version: usize,
     bp: usize,
     return_address: usize,
@@ -210,7 +211,8 @@ extern "C" fn after_vfork(call: &Call) {
     }
 }
 
-/// A simulator gives a forked child an empty stack. Hooks have a copy of the parent's memory.
+/// Starts the open regions again, since a simulator gives a forked child an empty stack. Hooks get
+/// no events, since they have a copy of the parent's memory.
 fn start_child(call: &Call) {
     if !call.walk().reaches_fork_wrapper() {
         events::announce_child();
@@ -222,7 +224,8 @@ fn start_child(call: &Call) {
     }
 }
 
-/// Visits the next `most` frames in reverse. A deep stack is halved, so that little stack is used.
+/// Visits the next `most` frames in reverse. Many frames are visited in two halves, recursively, so
+/// that this uses little stack.
 fn outermost_first(walk: Walk, most: usize, visit: &dyn Fn(&FrameSite)) {
     let (mut ahead, mut sites, mut count) = (walk.clone(), [None; 24], 0);
     while count < most

@@ -192,11 +192,13 @@ impl Stack {
 #[cold]
 #[inline(never)]
 fn probe(address: usize) -> Option<usize> {
-    // The last byte of a pointer is zero, so the kernel reads no further.
+    // `is_readable` hands the kernel a string. The last byte of a pointer is zero, so the kernel
+    // reads no further.
     (address.is_multiple_of(8) && is_readable(address + 7)).then_some(address)
 }
 
-/// Asks the kernel, by way of a call that every simulator supports and that changes nothing.
+/// Asks the kernel whether `address` is readable, through `access`, which every simulator supports
+/// and which changes nothing.
 pub fn is_readable(address: usize) -> bool {
     const ACCESS: usize = 21;
     const BAD_ADDRESS: isize = -14;
