@@ -107,13 +107,10 @@ impl RegionTree {
         walk.postorder.into_iter().map(RegionIndex).collect()
     }
 
-    /// The region with this entry and exit. The top level has no exit.
-    pub fn between(&self, entry: usize, exit: Option<usize>) -> Option<RegionIndex> {
-        let mut candidates = self.starting_at[entry]
-            .clone()
-            .map(RegionIndex)
-            .chain(self.top_level());
-        candidates.find(|&id| (self.entry(id), self.exit(id)) == (entry, exit))
+    /// The region with this entry and exit.
+    pub fn between(&self, entry: usize, exit: usize) -> Option<RegionIndex> {
+        let mut candidates = self.starting_at[entry].clone().map(RegionIndex);
+        candidates.find(|&id| self.exit(id) == Some(exit))
     }
 
     /// The innermost region that holds `node`, if that is reachable.

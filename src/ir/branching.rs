@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Block, Builder, Instruction, Opcode, Value};
+use super::{Block, Builder, Instruction, Value};
 
 /// The blocks that [`Instruction::split_if_then`] and [`Instruction::split_if_then_else`] leave.
 ///
@@ -71,7 +71,7 @@ impl<'m> Instruction<'m> {
     }
 
     /// Whether it is an `alloca` of a constant size.
-    pub(super) fn is_fixed_alloca(self) -> bool {
-        self.opcode() == Opcode::Alloca && self.allocated_count().is_some_and(Value::is_constant)
+    fn is_fixed_alloca(self) -> bool {
+        self.allocated_count().is_some_and(Value::is_constant)
     }
 }

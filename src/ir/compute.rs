@@ -261,10 +261,7 @@ impl<'m> Builder<'m> {
 
 fn is_valid_cast<'m>(opcode: Opcode, from: Type<'m>, to: Type<'m>) -> bool {
     use TypeKind::{Integer, Pointer};
-    let lanes = |ty: Type<'_>| match ty.kind() {
-        TypeKind::Vector => ty.element_count(),
-        _ => None,
-    };
+    let lanes = Type::lane_count;
     let scalar = |ty| {
         if lanes(ty).is_some() {
             Type::scalar(ty)

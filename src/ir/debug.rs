@@ -86,24 +86,25 @@ impl<'m> Instruction<'m> {
     /// For the branch that closes a loop, where that loop starts in the source, and then each call
     /// that it was inlined through. It is empty if the branch's `llvm.loop` names no place.
     pub fn loop_locations(self) -> impl Iterator<Item = SourceLocation<'m>> {
-        let operands = self.metadata("llvm.loop").map(|node| node.operands());
-        let start = (operands.into_iter().flatten()).find_map(|operand| match operand {
-            Metadata::Node(node) => node.as_location(),
-            _ => None,
-        });
+        let start = self.loop_bounds().next();
         // SAFETY: it is null or a location of this module.
         unsafe { self.module.frames(start.unwrap_or_default()) }
     }
 
     /// Where the source of the loop ends, for a branch that has [a start](Self::loop_locations).
     pub(crate) fn loop_end(self) -> Option<SourceLocation<'m>> {
-        let operands = self.metadata("llvm.loop")?.operands().into_iter();
-        let mut locations = operands.filter_map(|operand| match operand {
+        let end = self.loop_bounds().nth(1)?;
+        // SAFETY: it is a location of this module.
+        unsafe { self.module.frames(end).next() }
+    }
+
+    /// The locations in a branch's `llvm.loop`: the loop's start, and then its end.
+    fn loop_bounds(self) -> impl Iterator<Item = LLVMMetadataRef> {
+        let operands = self.metadata("llvm.loop").map(|node| node.operands());
+        (operands.into_iter().flatten()).filter_map(|operand| match operand {
             Metadata::Node(node) => node.as_location(),
             _ => None,
-        });
-        // SAFETY: it is a location of this module.
-        unsafe { self.module.frames(locations.nth(1)?).next() }
+        })
     }
 }
 

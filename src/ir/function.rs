@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 
 use super::ffi::*;
-use super::{Block, Function, Global, Instruction, Module, Type, TypeKind, Value};
+use super::{Block, Function, Global, Instruction, Module, Type, TypeKind, Value, ValueKind};
 
 impl Module {
     /// All functions, declarations included.
@@ -116,6 +116,11 @@ impl<'m> Function<'m> {
     /// Whether it is one of LLVM's own, such as `llvm.memcpy`.
     pub fn is_intrinsic(self) -> bool {
         self.name_starts_with("llvm.")
+    }
+
+    /// Whether the loader calls the function to resolve an ifunc, perhaps before the program starts.
+    pub(crate) fn is_ifunc_resolver(self) -> bool {
+        self.users().any(|it| it.kind() == ValueKind::GlobalIFunc)
     }
 
     /// The routine that unwinding calls for its frames.

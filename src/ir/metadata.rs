@@ -137,25 +137,25 @@ impl Module {
         Ok(())
     }
 
-    /// LLVM's number for a kind of metadata.
-    fn metadata_kind(&self, kind: &str) -> u32 {
+    /// LLVM's number for a kind of attached metadata.
+    pub(crate) fn attachment_kind(&self, kind: &str) -> u32 {
         self.safe_context().get_kind_id(kind)
     }
 
-    /// As [`metadata_kind`](Self::metadata_kind), for a kind that may hold any node.
+    /// As [`attachment_kind`](Self::attachment_kind), for a kind that may hold any node.
     fn settable_kind(&self, kind: &str) -> Result<u32> {
         ensure!(
             !matches!(kind, "" | "dbg" | "DIAssignID"),
             "cannot change metadata of kind `{kind}`"
         );
-        Ok(self.metadata_kind(kind))
+        Ok(self.attachment_kind(kind))
     }
 }
 
 impl<'m> Instruction<'m> {
     /// Its metadata of this kind, such as `llvm.loop` or `tbaa`.
     pub fn metadata(self, kind: &str) -> Option<MetadataNode<'m>> {
-        let kind = self.module.metadata_kind(kind);
+        let kind = self.module.attachment_kind(kind);
         // SAFETY: it is a live instruction.
         let node = unsafe { LLVMGetMetadata(self.raw, kind) };
         self.module.optional(node).map(MetadataNode)
@@ -183,7 +183,7 @@ impl<'m> Instruction<'m> {
     }
 
     pub(super) fn detach_metadata(self, kind: &str) {
-        self.attach(self.module.metadata_kind(kind), std::ptr::null_mut());
+        self.attach(self.module.attachment_kind(kind), std::ptr::null_mut());
     }
 
     fn attach(self, kind: u32, node: LLVMValueRef) {
@@ -209,20 +209,31 @@ impl<'m> Instruction<'m> {
 }
 
 impl<'m> Global<'m> {
+    /// The nodes that are attached to a function or variable, each with the number of its kind.
+    pub(super) fn attachments(self) -> Vec<(u32, LLVMMetadataRef)> {
+        if !self.is_a(LLVMIsAGlobalObject) {
+            return Vec::new();
+        }
+        let mut count = 0;
+        // SAFETY: it is a live global object, and the copied list is read before it is freed.
+        unsafe {
+            let entries = LLVMGlobalCopyAllMetadata(self.raw, &mut count);
+            let entry = |index| {
+                let kind = LLVMValueMetadataEntriesGetKind(entries, index);
+                (kind, LLVMValueMetadataEntriesGetMetadata(entries, index))
+            };
+            let all = (0..count as u32).map(entry).collect();
+            LLVMDisposeValueMetadataEntries(entries);
+            all
+        }
+    }
+
     /// The metadata of this kind on a function or variable. Of several, it gives the first.
     pub fn metadata(self, kind: &str) -> Option<MetadataNode<'m>> {
-        let (module, kind) = (self.module, self.module.metadata_kind(kind));
-        // SAFETY: it is a live global object, and the copied list is read before it is freed.
-        let find = || unsafe {
-            let mut count = 0;
-            let entries = LLVMGlobalCopyAllMetadata(self.raw, &mut count);
-            let node = (0..count as u32)
-                .find(|&index| LLVMValueMetadataEntriesGetKind(entries, index) == kind)
-                .map(|index| LLVMValueMetadataEntriesGetMetadata(entries, index));
-            LLVMDisposeValueMetadataEntries(entries);
-            node.map(|node| LLVMMetadataAsValue(module.context.raw, node))
-        };
-        let node = self.is_a(LLVMIsAGlobalObject).then(find)??;
+        let (module, wanted) = (self.module, self.module.attachment_kind(kind));
+        let (_, node) = (self.attachments().into_iter()).find(|&(kind, _)| kind == wanted)?;
+        // SAFETY: it is live metadata of this context.
+        let node = unsafe { LLVMMetadataAsValue(module.context.raw, node) };
         Some(MetadataNode(module.value(node)))
     }
 

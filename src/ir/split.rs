@@ -104,12 +104,6 @@ impl Module {
                 .collect()
         }
     }
-
-    /// LLVM's number for a kind of attached metadata.
-    pub(crate) fn attachment_kind(&self, name: &str) -> u32 {
-        // SAFETY: the context is live, and the name is copied.
-        unsafe { LLVMGetMDKindIDInContext(self.context.raw, name.as_ptr().cast(), name.len() as _) }
-    }
 }
 
 impl Global<'_> {
@@ -122,18 +116,7 @@ impl Global<'_> {
 
     /// The kinds of metadata that are attached to it.
     pub(crate) fn attachment_kinds(self) -> Vec<u32> {
-        if !self.is_a(LLVMIsAGlobalObject) {
-            return Vec::new();
-        }
-        let mut count = 0;
-        // SAFETY: it is a live global object, and the list is read before it is freed.
-        unsafe {
-            let entries = LLVMGlobalCopyAllMetadata(self.raw, &mut count);
-            let kind = |index| LLVMValueMetadataEntriesGetKind(entries, index);
-            let kinds = (0..count as u32).map(kind).collect();
-            LLVMDisposeValueMetadataEntries(entries);
-            kinds
-        }
+        Vec::from_iter(self.attachments().into_iter().map(|(kind, _)| kind))
     }
 
     /// Names a global that has no name, as the back end would. The module stays valid.

@@ -210,6 +210,11 @@ impl<'m> Type<'m> {
         }
     }
 
+    /// The length of a vector type, unless that is scalable.
+    pub(super) fn lane_count(self) -> Option<u64> {
+        (self.element_count()).filter(|_| self.kind() == TypeKind::Vector)
+    }
+
     /// The types directly inside: a struct's fields, the element of an array or vector, or a
     /// function's result and then its parameters.
     pub fn elements(self) -> impl DoubleEndedIterator<Item = Type<'m>> + ExactSizeIterator {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use super::context::Context;
 use super::survey::{self, RoiSource};
 use crate::format::ids::{FunctionId, RegionId};
-use crate::ir::{Block, Function, Instruction, Module, Opcode, TailCall, Value, ValueKind};
+use crate::ir::{Block, Function, Instruction, Module, Opcode, TailCall, Value};
 
 /// A place where the region of interest starts or ends, from [`Context::roi_boundaries`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,16 +41,11 @@ impl<'m> Context<'m> {
             let code = known.entry(hook.to_owned());
             (code.or_insert_with(|| reached_from(self.module(), hook))).contains(&function)
         };
-        let is_resolver = || {
-            function
-                .users()
-                .any(|it| it.kind() == ValueKind::GlobalIFunc)
-        };
         !function.is_declaration()
             && self.is_selected(function)
             && !function.attributes().has("naked")
             && !hooks.iter().any(is_part_of)
-            && !is_resolver()
+            && !function.is_ifunc_resolver()
     }
 
     /// The id that `function` has in the ordinary build, and so in profiles and decisions.

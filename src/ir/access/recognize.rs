@@ -2,7 +2,7 @@
 
 use super::shape::AccessKind::{self, Load, Store, Update};
 use super::shape::{Lanes, Layout, MemoryAccess, Shape};
-use crate::ir::{Call, Instruction, Opcode, Type, TypeKind, Value};
+use crate::ir::{Call, Instruction, Opcode, TypeKind, Value};
 
 /// The kind, address and shape of each access of one instruction.
 type Found<'m> = Vec<(AccessKind, Value<'m>, Shape<'m>)>;
@@ -192,15 +192,11 @@ fn fill(call: Call<'_>, element: u64) -> Option<Found<'_>> {
     )])
 }
 
-fn lane_count(ty: Type<'_>) -> Option<u64> {
-    ty.element_count().filter(|_| ty.kind() == TypeKind::Vector)
-}
-
 fn lanes<'m>(data: Value<'m>, mask: Value<'m>, layout: Layout<'m>) -> Option<Shape<'m>> {
-    let mut count = lane_count(data.ty())?;
+    let mut count = data.ty().lane_count()?;
     // x86 leaves the upper half of the longer vector unused.
     if let Layout::Indexed { indices, .. } = layout {
-        count = count.min(lane_count(indices.ty())?);
+        count = count.min(indices.ty().lane_count()?);
     }
     Some(Shape::Lanes(Lanes {
         count,
@@ -218,7 +214,7 @@ fn narrowed_lanes<'m>(name: &str, data: Value<'m>, mask: Value<'m>) -> Option<Sh
         _ => 4,
     };
     Some(Shape::Lanes(Lanes {
-        count: lane_count(data.ty())?,
+        count: data.ty().lane_count()?,
         size,
         mask,
         layout: Layout::Consecutive,

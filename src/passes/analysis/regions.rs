@@ -69,12 +69,8 @@ impl<'m> Regions<'m> {
         let Some(exit) = exit else {
             return self.top_level();
         };
-        Some(
-            self.get(
-                self.tree
-                    .between(self.cfg.number(entry)?, Some(self.cfg.number(exit)?))?,
-            ),
-        )
+        let (entry, exit) = (self.cfg.number(entry)?, self.cfg.number(exit)?);
+        Some(self.get(self.tree.between(entry, exit)?))
     }
 }
 
