@@ -7,7 +7,8 @@
 use pimcc::ir::{TailCall, ThreadLocal, ValueMap};
 use pimcc::prelude::*;
 
-/// Assembly may define labels, a `musttail` call must stay by its return, and a token has no phi.
+/// Whether `instruction` may exist twice. Assembly may define labels, a `musttail` call must stay
+/// beside its return, and no phi can join two tokens.
 fn can_copy(instruction: Instruction<'_>) -> bool {
     let is_tied =
         |call: Call<'_>| call.inline_asm().is_some() || call.tail_call() == TailCall::MustTail;

@@ -6,7 +6,8 @@
 
 use pimcc::prelude::*;
 
-/// Whether it can run when it would not have, with no effect. Division may trap.
+/// Whether such an instruction may run on a path that did not run it before. A division may not,
+/// since it can trap.
 fn is_harmless(opcode: Opcode) -> bool {
     use Opcode::{GetElementPtr, ICmp, SDiv, SRem, UDiv, URem};
     let is_arithmetic = opcode.is_binary() && !matches!(opcode, UDiv | SDiv | URem | SRem);

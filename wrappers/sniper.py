@@ -19,7 +19,7 @@ Counts = Tuple[int, int, int]
 
 OUTSIDE: Region = (0, 0)
 RULE = "=" * 60
-# A marker's second argument is this tag, twice the block's number, and 1 for an end.
+# A marker's second argument is this tag, plus twice the block's number, plus 1 for an end.
 TAG = 0xB5 << 24
 TAG_MASK = ~0xFFFFFF
 
@@ -44,7 +44,7 @@ class Thread:
 
 
 class Core:
-    """Sniper's statistics of a thread are stale at a marker, so those of its core stand in."""
+    """One core's counters. Sniper's statistics of a thread are stale at a marker, so these are used."""
 
     def __init__(self, number: int) -> None:
         self.time, self.idle, self.instructions = (

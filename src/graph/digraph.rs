@@ -1,4 +1,4 @@
-//! The graph itself, and depth-first search.
+//! A directed graph on numbered nodes, and depth-first search.
 
 /// A directed graph on the nodes `0..len`. Parallel edges and the order of edges are kept.
 #[derive(Clone, Debug)]

@@ -12,7 +12,8 @@ use super::exits::exits;
 #[derive(Clone, Debug)]
 pub struct DominatorTree {
     roots: Vec<usize>,
-    /// The implied node above all roots is `parent.len()`.
+    /// Each node's immediate dominator. In `children`, the key `parent.len()` stands for an implied
+    /// node above all roots.
     parent: Vec<Option<usize>>,
     children: Adjacency,
     preorder: Vec<usize>,
@@ -139,7 +140,8 @@ impl DominatorTree {
     }
 }
 
-/// Works on preorder numbers, where 0 is the implied node above the roots.
+/// The immediate dominator of each node. The algorithm knows a node by its place in the preorder of
+/// `search`, where 0 is the implied node above the roots.
 fn immediate_dominators<'g>(
     search: &Search,
     roots: &[usize],

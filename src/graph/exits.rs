@@ -7,8 +7,9 @@
 use super::components::Components;
 use super::digraph::{Graph, Search};
 
-/// LLVM's searches can take quadratic time. After this many steps for each node and edge, the
-/// remaining ones start inside their loops, which picks an equally valid exit in linear time.
+/// LLVM's searches can take quadratic time. Once they have taken this many steps for each node and
+/// edge, the remaining searches start inside the endless loops. That picks an equally valid exit in
+/// linear time.
 const STEPS_PER_ELEMENT: usize = 64;
 
 pub(super) fn exits(graph: &Graph) -> Vec<usize> {

@@ -1,6 +1,7 @@
 //! Minimum s-t cut, by push-relabel, in waves that run from the highest node down.
 //!
-//! Augmenting paths take quadratic time on long chains, which is the shape of straight-line code.
+//! The simpler method of augmenting paths takes quadratic time on long chains, and straight-line
+//! code gives such chains.
 
 /// A directed graph with capacities. The source and the sink are implicit.
 ///
@@ -60,14 +61,15 @@ struct Preflow {
     first_arc: Vec<usize>,
     arcs: Vec<Arc>,
     next_arc: Vec<usize>,
-    /// Negative where the arc to the sink still has room.
+    /// Each node's inflow minus its outflow. It is negative where the arc to the sink still has
+    /// room.
     excess: Vec<i128>,
     /// A lower bound on the distance to a node with negative excess.
     height: Vec<usize>,
     /// The nodes of each height. No level is empty.
     levels: Vec<Vec<usize>>,
     place_in_level: Vec<usize>,
-    /// The nodes of each height that have excess.
+    /// The active nodes of each height: those with positive excess.
     active: Vec<Vec<usize>>,
     /// The height that the current wave has come down to. Nodes above it wait for the next.
     wave: usize,
@@ -200,7 +202,7 @@ impl Preflow {
         let height = self.height[node];
         let level = &mut self.levels[height];
         if level.len() == 1 {
-            // Every path from higher up would have to cross this level.
+            // This level is about to be empty, so no node at or above it can reach the sink.
             for stranded in self.levels.drain(height..).flatten() {
                 self.height[stranded] = CUT_OFF;
             }

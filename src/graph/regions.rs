@@ -1,7 +1,7 @@
 //! Single-entry single-exit regions, as LLVM defines them.
 //!
 //! A region is entered only at its entry node and left only for its exit node, which is outside it
-//! and post-dominates the entry. Only canonical regions are kept: none is a sequence of others.
+//! and post-dominates the entry. A region that is only a sequence of smaller ones is left out.
 
 use std::ops::Range;
 
@@ -216,8 +216,9 @@ impl<'a> Borders<'a> {
 
     /// Whether edges enter only at `entry`, and leave only for `exit`.
     ///
-    /// Stray edges in and out could cancel in the plain count. They cannot also cancel in the
-    /// weighted one: those going in end deeper than `entry`, and those going out do not.
+    /// Any other edges in and out could cancel in `surplus`. They cannot also cancel in
+    /// `weighted_surplus`, because those going in end deeper than `entry`, and those going out do
+    /// not.
     fn is_region(&self, entry: usize, exit: usize) -> bool {
         let spans = spans(self.dominators, entry, Some(exit));
         let (entering, leaving) = (

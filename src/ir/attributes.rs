@@ -21,7 +21,7 @@ pub struct Attributes<'m> {
     calls: &'static Calls,
 }
 
-/// LLVM has one set of calls for functions, and one for call sites.
+/// The C API's accessors of attributes. It has one set for functions, and one for call sites.
 struct Calls {
     get: unsafe extern "C" fn(LLVMValueRef, u32, u32) -> LLVMAttributeRef,
     get_string: unsafe extern "C" fn(LLVMValueRef, u32, *const c_char, u32) -> LLVMAttributeRef,
@@ -88,13 +88,13 @@ impl<'m> Call<'m> {
     }
 }
 
-/// LLVM's number for an attribute, or 0.
+/// LLVM's number for one of its own attributes, or 0 for any other name.
 fn kind_of(name: &str) -> u32 {
     Attribute::get_named_enum_kind_id(name)
 }
 
-/// LLVM numbers its attributes by group, each in alphabetical order: flags, those with a type,
-/// those with a number, and those with ranges.
+/// The numbers of the plain flags. LLVM numbers its attributes by group, each in alphabetical
+/// order: flags, those with a type, those with a number, and those with ranges.
 fn flag_kinds() -> RangeInclusive<u32> {
     1..=kind_of("zeroext")
 }
@@ -173,7 +173,8 @@ impl<'m> Attributes<'m> {
         }
     }
 
-    /// Removes one of LLVM's own attributes, if present.
+    /// Removes one of LLVM's own attributes, if present. A quoted one needs
+    /// [`remove_string`](Self::remove_string).
     pub fn remove(self, name: &str) {
         if self.has(name) {
             // SAFETY: the owner is live, and the kind is valid.

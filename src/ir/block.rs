@@ -18,7 +18,7 @@ impl<'m> Block<'m> {
         self.safe().as_mut_ptr()
     }
 
-    /// The block pointer of `other`, if both are in one function and neither is erased.
+    /// LLVM's raw pointer to `other`, if both are in one function and neither is erased.
     pub(super) fn sibling(self, other: Block<'m>) -> Result<LLVMBasicBlockRef> {
         self.module.usable(self)?;
         self.module.usable(other)?;
@@ -29,7 +29,7 @@ impl<'m> Block<'m> {
         Ok(other.raw_block())
     }
 
-    /// The function that it is in.
+    /// The function that holds the block.
     pub fn function(self) -> Function<'m> {
         let parent = self.safe().get_parent();
         Function(Global(
@@ -38,31 +38,31 @@ impl<'m> Block<'m> {
         ))
     }
 
-    /// Its instructions, phis and terminator included.
+    /// The block's instructions, phis and terminator included.
     pub fn instructions(self) -> impl DoubleEndedIterator<Item = Instruction<'m>> {
         self.module
             .snapshot(self.walk().map(|instruction| instruction.raw))
             .map(Instruction)
     }
 
-    /// Its instructions without a snapshot, for walks that edit nothing.
+    /// The block's instructions without a snapshot, for walks that edit nothing.
     fn walk(self) -> impl Iterator<Item = Instruction<'m>> {
         std::iter::successors(self.first_instruction(), |instruction| instruction.next())
     }
 
-    /// The phis at its start.
+    /// The phis at the start of the block.
     pub fn phis(self) -> std::vec::IntoIter<Phi<'m>> {
         Vec::from_iter(self.walk().map_while(Instruction::as_phi)).into_iter()
     }
 
-    /// Its first instruction, unless it is empty.
+    /// The first instruction, unless the block is empty.
     pub fn first_instruction(self) -> Option<Instruction<'m>> {
         Some(Instruction(
             self.module.adopt(self.safe().get_first_instruction()?),
         ))
     }
 
-    /// Its first instruction that is not a phi.
+    /// The first instruction that is not a phi.
     pub fn first_non_phi(self) -> Option<Instruction<'m>> {
         self.walk()
             .find(|instruction| instruction.opcode() != Opcode::Phi)
@@ -79,37 +79,37 @@ impl<'m> Block<'m> {
         }
     }
 
-    /// Whether only unwinding may enter it.
+    /// Whether only unwinding may enter the block.
     pub fn is_exception_pad(self) -> bool {
         self.first_non_phi()
             .is_some_and(|first| first.opcode().is_exception_pad())
     }
 
-    /// The instruction that ends it. A block under construction has none yet.
+    /// The instruction that ends the block. A block under construction has none yet.
     pub fn terminator(self) -> Option<Instruction<'m>> {
         Some(Instruction(
             self.module.adopt(self.safe().get_terminator()?),
         ))
     }
 
-    /// Where its terminator may go, once for each edge.
+    /// The blocks that the terminator may go to, once for each edge.
     pub fn successors(self) -> impl DoubleEndedIterator<Item = Block<'m>> {
         self.terminator()
             .into_iter()
             .flat_map(Instruction::successors)
     }
 
-    /// The blocks that may go to it, once for each edge.
+    /// The blocks that may go to this one, once for each edge.
     pub fn predecessors(self) -> impl DoubleEndedIterator<Item = Block<'m>> {
         self.uses().filter_map(super::Use::block)
     }
 
-    /// Whether a `blockaddress` constant names it.
+    /// Whether a `blockaddress` constant names the block.
     pub fn has_address_taken(self) -> bool {
         self.users().any(|user| user.as_instruction().is_none())
     }
 
-    /// The block that is printed after it.
+    /// The block that is printed after this one.
     pub fn next(self) -> Option<Block<'m>> {
         Some(
             self.module
@@ -117,19 +117,19 @@ impl<'m> Block<'m> {
         )
     }
 
-    /// Adds an empty block right after it.
+    /// Adds an empty block right after this one.
     pub fn insert_block_after(self, name: &str) -> Result<Block<'m>> {
         let block = self.function().append_block(name)?;
         block.move_after(self)?;
         Ok(block)
     }
 
-    /// Moves it before another block of its function. Edges stay as they are.
+    /// Moves the block before another of its function. Edges stay as they are.
     pub fn move_before(self, other: Block<'m>) -> Result<()> {
         self.move_beside(other, BasicBlock::move_before)
     }
 
-    /// Moves it after another block of its function. Edges stay as they are.
+    /// Moves the block after another of its function. Edges stay as they are.
     pub fn move_after(self, other: Block<'m>) -> Result<()> {
         self.move_beside(other, BasicBlock::move_after)
     }

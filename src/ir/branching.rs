@@ -22,7 +22,8 @@ pub struct IfThenElse<'m> {
 }
 
 impl<'m> Instruction<'m> {
-    /// Splits its block right before it, and puts in an arm that runs if the `i1` `condition` holds.
+    /// Splits the block right before this instruction, and puts in an arm that runs if the `i1`
+    /// `condition` holds.
     ///
     /// A split moves the rest of the block. To split a long block often, go from its end to its start.
     pub fn split_if_then(self, condition: impl Into<Value<'m>>) -> Result<IfThenElse<'m>> {
@@ -70,7 +71,7 @@ impl<'m> Instruction<'m> {
         })
     }
 
-    /// Whether it is an `alloca` of a constant size.
+    /// Whether the instruction is an `alloca` of a constant size.
     fn is_fixed_alloca(self) -> bool {
         self.allocated_count().is_some_and(Value::is_constant)
     }

@@ -87,7 +87,7 @@ impl<'m> Builder<'m> {
         }
     }
 
-    /// The block that it inserts into.
+    /// The block that the builder inserts into.
     pub fn block(self) -> Block<'m> {
         match self.position {
             Position::Before(instruction) => instruction.block(),
@@ -95,7 +95,7 @@ impl<'m> Builder<'m> {
         }
     }
 
-    /// The module that it inserts into.
+    /// The module that the builder inserts into.
     pub fn module(self) -> &'m Module {
         self.block().module
     }
@@ -133,7 +133,7 @@ impl<'m> Builder<'m> {
         Ok(module.value(build(builder.0)))
     }
 
-    /// As [`build`](Self::build), for calls that never fold.
+    /// As [`build`](Self::build), for the calls that always give an instruction, never a constant.
     pub(super) fn build_instruction(
         self,
         build: impl FnOnce(LLVMBuilderRef) -> LLVMValueRef,
@@ -141,7 +141,7 @@ impl<'m> Builder<'m> {
         self.build(build).map(Instruction)
     }
 
-    /// The pointer of `value`, if it has type `ty`.
+    /// LLVM's raw pointer to `value`, if that has type `ty`.
     pub(super) fn typed(self, value: impl Into<Value<'m>>, ty: Type<'m>) -> Result<LLVMValueRef> {
         let value = value.into();
         let raw = self.module().usable(value)?;

@@ -1,4 +1,4 @@
-//! Calls of all three kinds, and inline assembly.
+//! The instructions `call`, `invoke` and `callbr`, and inline assembly.
 
 use anyhow::{Context as _, Result};
 
@@ -42,23 +42,23 @@ impl<'m> Instruction<'m> {
 }
 
 impl<'m> Call<'m> {
-    /// What it calls: a function, inline assembly, or any pointer.
+    /// What is called: a function, inline assembly, or any pointer.
     pub fn callee(self) -> Value<'m> {
         // SAFETY: it is a live call.
         self.module.value(unsafe { LLVMGetCalledValue(self.raw) })
     }
 
-    /// Makes it call something else, with the same signature and arguments.
+    /// Changes the callee. The signature and the arguments stay.
     pub fn set_callee(self, callee: impl Into<Value<'m>>) -> Result<()> {
         self.set_operand(self.operand_count() - 1, callee)
     }
 
-    /// The function that it calls directly.
+    /// The callee, if this is a direct call of a function.
     pub fn called_function(self) -> Option<Function<'m>> {
         self.callee().as_function()
     }
 
-    /// The assembly that it runs, if it is an `asm` call.
+    /// The assembly, if this is an `asm` call.
     pub fn inline_asm(self) -> Option<InlineAsm<'m>> {
         self.callee().as_inline_asm()
     }
@@ -84,19 +84,19 @@ impl<'m> Call<'m> {
         self.set_callee(self.module.value(new))
     }
 
-    /// Whether it calls one of LLVM's own functions.
+    /// Whether the callee is one of LLVM's own functions.
     pub fn is_intrinsic(self) -> bool {
         self.called_function().is_some_and(Function::is_intrinsic)
     }
 
-    /// The function type that it calls with.
+    /// The function type of the call, which may differ from the callee's own.
     pub fn signature(self) -> Type<'m> {
         // SAFETY: it is a live call.
         self.module
             .ty(unsafe { LLVMGetCalledFunctionType(self.raw) })
     }
 
-    /// Its arguments, which are its first operands.
+    /// The arguments, which are the call's first operands.
     pub fn arguments(self) -> impl DoubleEndedIterator<Item = Value<'m>> + ExactSizeIterator {
         // SAFETY: it is a live call, and their number never changes.
         unsafe {
@@ -105,12 +105,12 @@ impl<'m> Call<'m> {
         }
     }
 
-    /// LLVM's number for its calling convention.
+    /// LLVM's number for the call's calling convention.
     pub fn calling_convention(self) -> u32 {
         self.safe_call().get_call_convention()
     }
 
-    /// Its tail-call marker. Only a plain `call` can have one.
+    /// The call's tail-call marker, such as `musttail`. Only a plain `call` can have one.
     pub fn tail_call(self) -> TailCall {
         (self.safe().get_tail_call_kind()).map_or(TailCall::None, Into::into)
     }

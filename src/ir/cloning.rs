@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 use super::ffi::*;
 use super::{Block, Builder, Function, Instruction, Linkage, Value};
 
-/// What stands for each value in a copy. Blocks are values too.
+/// Maps each original value to the one that a copy uses in its place. Blocks are values too.
 pub type ValueMap<'m> = HashMap<Value<'m>, Value<'m>>;
 
 impl<'m> Instruction<'m> {
-    /// Replaces each of its operands that `map` has, and for a phi each incoming block.
+    /// Replaces each operand that is a key of `map`. In a phi, incoming blocks are replaced too.
     pub fn remap_operands(self, map: &ValueMap<'m>) -> Result<()> {
         let changes = (0..self.operand_count())
             .filter_map(|index| Some((index, *map.get(&self.operand(index)?)?)));
@@ -31,10 +31,10 @@ impl<'m> Instruction<'m> {
 impl<'m> Function<'m> {
     /// Appends a copy of each block to this function, and gives the copies in the same order.
     ///
-    /// `map` gains each block and instruction with its copy, and the copies' operands go through it.
-    /// Blocks that the copies jump out to get entries for them in their phis. Two things are left
-    /// to the caller: the edges into the copies, with their phi entries, and a phi for each value
-    /// that is used after the copies join the originals again.
+    /// `map` gains each block and instruction with its copy, and the copies' operands are remapped
+    /// by it. Where a copy jumps to a block that was not copied, that block's phis get an entry for
+    /// the copy. Two things are left to the caller: the edges into the copies, with their phi
+    /// entries, and a phi for each value that is used after the copies join the originals again.
     ///
     /// Copies of another function's blocks lose their debug information.
     pub fn clone_blocks(
@@ -81,7 +81,8 @@ impl<'m> Function<'m> {
         Ok(copies)
     }
 
-    /// Adds an internal copy of it, with the same attributes and comdat and no debug information.
+    /// Adds an internal copy of the function, with the same attributes and comdat and no debug
+    /// information.
     ///
     /// A `blockaddress` constant still names the original's block, so a copy of a function that has
     /// [such a block](Block::has_address_taken) must not be run.

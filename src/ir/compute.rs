@@ -10,7 +10,7 @@ use super::{
 };
 
 impl<'m> Builder<'m> {
-    /// The pointer of `value`, if it is an address.
+    /// LLVM's raw pointer to `value`, if that has a pointer type.
     pub(super) fn address(self, value: impl Into<Value<'m>>) -> Result<LLVMValueRef> {
         let value = value.into();
         ensure!(
@@ -21,7 +21,7 @@ impl<'m> Builder<'m> {
         self.module().usable(value)
     }
 
-    /// Two operands of one type, whose scalars `opcode` accepts.
+    /// LLVM's raw pointers to two operands, if they have one type and `opcode` accepts it.
     fn pair(
         self,
         opcode: Opcode,

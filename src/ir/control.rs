@@ -16,7 +16,7 @@ impl<'m> Phi<'m> {
         ))
     }
 
-    /// Its values, each with the block that it comes from.
+    /// The phi's values, each with the block that it comes from.
     pub fn incoming(self) -> std::vec::IntoIter<(Value<'m>, Block<'m>)> {
         Vec::from_iter((0..self.operand_count()).filter_map(|index| self.entry(index))).into_iter()
     }
@@ -26,7 +26,7 @@ impl<'m> Phi<'m> {
             .find(|&index| self.entry(index).is_some_and(|(_, block)| block == from))
     }
 
-    /// The value that it takes when control comes from `from`.
+    /// The value that the phi takes when control comes from `from`.
     pub fn incoming_from(self, from: Block<'m>) -> Option<Value<'m>> {
         self.operand(self.index_of(from)?)
     }
@@ -56,7 +56,7 @@ impl<'m> Phi<'m> {
         )
     }
 
-    /// Makes each value come from the block that `new` gives for its present one.
+    /// Replaces each incoming block with the one that `new` gives for it.
     pub(super) fn map_incoming_blocks(self, new: impl Fn(Block<'m>) -> Block<'m>) -> Result<()> {
         let entry =
             |(value, from): (Value<'m>, _)| Ok((value.raw, self.block().sibling(new(from))?));
@@ -152,7 +152,7 @@ impl<'m> Instruction<'m> {
         let head = self.block();
         let tail = head.insert_block_after(name)?;
         let moved = Vec::from_iter(std::iter::successors(Some(self), |moved| moved.next()));
-        // The jump is built in the new block, where the move needs an instruction to follow.
+        // LLVM can only move an instruction after another, so the jump starts out in the new block.
         let jump = Builder::at_end(tail).with_location_of(self).br(tail)?;
         let mut last = jump;
         for instruction in moved {
@@ -169,7 +169,7 @@ impl<'m> Instruction<'m> {
 }
 
 impl<'m> Block<'m> {
-    /// Makes its phis take from `new` what they took from `old`.
+    /// Makes the block's phis take from `new` what they took from `old`.
     pub fn replace_phi_predecessor(self, old: Block<'m>, new: Block<'m>) -> Result<()> {
         let (old, new) = (self.sibling(old)?, self.sibling(new)?);
         self.edit();
@@ -178,7 +178,8 @@ impl<'m> Block<'m> {
         Ok(())
     }
 
-    /// Puts a new block, which only jumps on, on the edge to successor `index`, and fixes the phis.
+    /// Puts a new block on the edge to successor `index`, and fixes the phis. The new block holds
+    /// only a jump.
     ///
     /// Other edges to the same block stay. Unwind and `indirectbr` edges cannot be split.
     pub fn split_edge(self, index: usize) -> Result<Block<'m>> {

@@ -5,7 +5,7 @@ use inkwell::llvm_sys::debuginfo::*;
 use super::ffi::*;
 use super::{Function, Instruction, Metadata, Module};
 
-/// The operands of a `DISubprogram` that hold its symbol and its name.
+/// The operands of a `DISubprogram` that hold its symbol and its name, in that order.
 const SUBPROGRAM_NAMES: [u32; 2] = [3, 2];
 
 /// A place in the source, from debug information.
@@ -15,7 +15,8 @@ pub struct SourceLocation<'m> {
     pub directory: &'m [u8],
     /// The file.
     pub file: &'m [u8],
-    /// The symbol of the function that it was written in, or that function's name if it has none.
+    /// The symbol of the function that the code was written in, or that function's name if it has
+    /// none.
     pub function: &'m [u8],
     /// The line, from 1. Code that belongs to no single line has 0.
     pub line: u32,
@@ -72,12 +73,13 @@ impl Module {
 }
 
 impl<'m> Instruction<'m> {
-    /// Where it was written. For inlined code, that is in the inlined function.
+    /// Where the instruction was written. For inlined code, that is in the inlined function.
     pub fn location(self) -> Option<SourceLocation<'m>> {
         self.inlined_locations().next()
     }
 
-    /// Where it was written, then each call that it was inlined through, ending in its function.
+    /// Where the instruction was written, then each call that it was inlined through, ending in its
+    /// function.
     pub fn inlined_locations(self) -> impl Iterator<Item = SourceLocation<'m>> {
         // SAFETY: it is a live instruction, whose location is of this module.
         unsafe { self.module.frames(LLVMInstructionGetDebugLoc(self.raw)) }
@@ -109,7 +111,7 @@ impl<'m> Instruction<'m> {
 }
 
 impl<'m> Function<'m> {
-    /// Where it was defined.
+    /// Where the function was defined.
     pub fn location(self) -> Option<SourceLocation<'m>> {
         // SAFETY: it is a live function, and a subprogram is a scope.
         unsafe {

@@ -1,4 +1,4 @@
-//! What edits do to keep debug information valid.
+//! Keeps debug information valid while instructions are added, moved, copied and erased.
 
 use inkwell::llvm_sys::LLVMDbgRecordKind::{LLVMDbgRecordAssign, LLVMDbgRecordLabel};
 use inkwell::llvm_sys::debuginfo::*;
@@ -7,7 +7,7 @@ use super::ffi::*;
 use super::{Block, Function, Instruction, Value};
 
 impl<'m> Instruction<'m> {
-    /// Gives a direct call line 0 of its function if it has no location. The verifier wants one on
+    /// If this is a direct call with no location, gives it line 0. The verifier wants a location on
     /// every call that could be inlined.
     pub(super) fn locate_if_call(self) {
         let is_direct = self.as_call().and_then(|call| call.called_function());
@@ -16,7 +16,8 @@ impl<'m> Instruction<'m> {
         }
     }
 
-    /// Gives it line 0 of its function, or no location if that has no debug information.
+    /// Gives the instruction line 0 of its function, or no location if that has no debug
+    /// information.
     fn set_line_zero(self) {
         let (context, null) = (self.module.context.raw, std::ptr::null_mut());
         // SAFETY: the instruction and its function are live, and a subprogram is a scope.
@@ -29,7 +30,7 @@ impl<'m> Instruction<'m> {
         }
     }
 
-    /// Cuts what ties it to the debug information of `origin`, if it is now in another function.
+    /// If the instruction has left `origin`, cuts its ties to that function's debug information.
     pub(super) fn settle_after_leaving(self, origin: Function<'m>) {
         if origin == self.function() {
             return;
@@ -82,8 +83,9 @@ impl<'m> Instruction<'m> {
 }
 
 impl Block<'_> {
-    /// Looks after the debug records that its last instruction has left behind. LLVM keeps them at
-    /// the end of the block, where it allows them only until there is a terminator again.
+    /// Moves the debug records that a removed last instruction left behind to before the
+    /// terminator. LLVM allows them at the very end only while there is no terminator, and such a
+    /// block is noted as unfinished.
     pub(super) fn settle_last_records(self) {
         if self.terminator().is_some() {
             // SAFETY: it is a live block.
@@ -100,7 +102,8 @@ impl Block<'_> {
 }
 
 impl<'m> Value<'m> {
-    /// Makes the debug records outside `block` describe `new`. No instruction there may use this one.
+    /// Makes the debug records outside `block` describe `new` in place of this value, which no
+    /// instruction outside `block` may still use.
     pub(super) fn replace_in_records_outside(self, new: Self, block: Block<'m>) {
         let is_local = self.as_instruction().is_some()
             && new.enclosing_function() == self.enclosing_function();

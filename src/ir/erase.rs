@@ -1,7 +1,9 @@
-//! Erasing without freeing.
+//! Erases instructions, blocks and functions without freeing them, so that old handles stay
+//! harmless.
 //!
 //! An erased instruction or block moves to a function of a hidden module, and loses its operands so
-//! that it is nobody's user. Functions cannot move, so they wait as nameless declarations.
+//! that it is nobody's user. A function cannot move, so it stays as a nameless declaration until
+//! [`Module::sweep`].
 
 use std::collections::HashSet;
 
@@ -43,7 +45,8 @@ impl Module {
         // SAFETY: no handle exists. Globals outlive all replacements, and are deleted unused.
         unsafe {
             for (old, new) in self.graveyard().replacements.take().in_order {
-                // Direct uses were replaced at once, so these are newer, such as a wrapper's call.
+                // The direct uses of `old` were replaced at once. Any that it has now were added
+                // later, such as a wrapper's call of it, and must stay.
                 let newer =
                     Vec::from_iter(self.value(old).uses().filter(|found| found.is_direct()));
                 LLVMReplaceAllUsesWith(old, new);
@@ -85,7 +88,8 @@ impl DoubleEndedIterator for Snapshot<'_> {
 }
 
 impl Value<'_> {
-    /// Whether it, or what it is in, has been erased. Edits then refuse it.
+    /// Whether the value, or the block or function that holds it, has been erased. Edits then
+    /// refuse it.
     pub fn is_erased(self) -> bool {
         let graveyard = &self.module.graveyard();
         if graveyard.block.get().is_none() {
@@ -101,8 +105,8 @@ impl Value<'_> {
 }
 
 impl Instruction<'_> {
-    /// Removes it. This fails while something else uses it. Erasing a terminator leaves the phis of
-    /// its successors to the caller.
+    /// Removes the instruction. This fails while something else uses it. Erasing a terminator
+    /// leaves the phis of its successors to the caller.
     pub fn erase(self) -> Result<()> {
         self.module.usable(self)?;
         if let Some(user) = self.users().find(|&user| user != self.0) {
@@ -120,7 +124,8 @@ impl Instruction<'_> {
         Ok(())
     }
 
-    /// Turns its remaining uses, debug records included, and its operands into poison.
+    /// Turns the instruction's remaining uses, debug records included, and its operands into
+    /// poison.
     fn disconnect(self) {
         let grave = self.module.grave();
         // SAFETY: each replacement is live and has the type of what it replaces.
@@ -154,7 +159,8 @@ impl Block<'_> {
 
     /// Moves the block to the hidden function.
     fn bury(self) {
-        // Debug records at the end of an unfinished block need an instruction to be dropped from.
+        // Debug records can only be dropped from an instruction, so those at the end of an
+        // unfinished block are given one.
         if self.terminator().is_none() {
             _ = Builder::at_end(self).unreachable();
         }
@@ -207,7 +213,7 @@ impl<'m> Function<'m> {
         Ok(())
     }
 
-    /// Whether other code or a global uses it, directly or through constants.
+    /// Whether other code or a global uses the function, directly or through constants.
     fn is_used_outside(self) -> bool {
         let in_constants = self
             .module
@@ -234,7 +240,7 @@ impl<'m> Function<'m> {
         in_constants == Some(true)
     }
 
-    /// Removes it. This fails while something outside it uses it.
+    /// Removes the function. This fails while anything outside its own body uses it.
     pub fn erase(self) -> Result<()> {
         self.module.usable(self)?;
         let graveyard = &self.module.graveyard();

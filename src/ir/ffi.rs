@@ -1,4 +1,4 @@
-//! LLVM's raw calls, and the strings that cross to them.
+//! LLVM's raw calls, and helpers for the strings and lists that they take and give.
 
 use std::ffi::{CStr, CString, c_char, c_uint};
 
@@ -42,7 +42,7 @@ unsafe extern "C" {
     pub(super) fn move_last_records_before_terminator(block: LLVMBasicBlockRef);
     #[link_name = "_ZNK4llvm12DILocalScope13getSubprogramEv"]
     pub(super) fn enclosing_subprogram(scope: LLVMMetadataRef) -> LLVMMetadataRef;
-    // Its result, two pointers in registers, is not needed.
+    // The C++ function returns two pointers in registers, which can be ignored.
     #[link_name = "_ZN4llvm11Instruction18cloneDebugInfoFromEPKS0_St8optionalINS_14ilist_iteratorINS_12ilist_detail12node_optionsINS_9DbgRecordELb0ELb0EvLb0EvEELb0ELb0EEEEb"]
     pub(super) fn clone_debug_records(
         to: LLVMValueRef,
@@ -61,10 +61,10 @@ unsafe extern "C" {
         new: LLVMValueRef,
         may_be_absent: bool,
     );
-    // As a plain number, which is all that callers need.
+    // llvm-sys returns an enum here, and callers need only the number.
     #[link_name = "LLVMGetAtomicRMWBinOp"]
     pub(super) fn atomic_operation(instruction: LLVMValueRef) -> c_uint;
-    // llvm-sys declares the length as passed by value.
+    // llvm-sys wrongly declares the length as passed by value.
     #[link_name = "LLVMGetRawDataValues"]
     pub(super) fn raw_data_values(constant: LLVMValueRef, len: *mut usize) -> *const c_char;
 }
@@ -77,10 +77,11 @@ pub(super) const NO_FIRST_RECORD: OptionalRecord = OptionalRecord(0, false);
 
 pub(super) const UNNAMED: *const c_char = c"".as_ptr();
 
-/// The bytes that `get` points to, given a place for their length. Null gives none.
+/// The bytes of a string that LLVM gives as a pointer and a length. `get` returns the pointer and
+/// writes the length. A null pointer gives no bytes.
 ///
 /// # Safety
-/// They must stay unchanged for `'a`.
+/// The bytes must stay unchanged for `'a`.
 pub(super) unsafe fn counted<'a, N: Default + TryInto<usize>>(
     get: impl FnOnce(&mut N) -> *const c_char,
 ) -> &'a [u8] {

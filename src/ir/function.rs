@@ -62,14 +62,14 @@ impl Module {
 }
 
 impl<'m> Function<'m> {
-    /// The type that it returns.
+    /// The type that the function returns.
     pub fn return_type(self) -> Type<'m> {
         // SAFETY: a function's value type is a live function type.
         self.module
             .ty(unsafe { LLVMGetReturnType(self.value_type().raw) })
     }
 
-    /// Its parameters.
+    /// The function's parameters.
     pub fn parameters(self) -> impl DoubleEndedIterator<Item = Value<'m>> + ExactSizeIterator {
         // SAFETY: it is a live function, and their number never changes.
         unsafe {
@@ -78,13 +78,13 @@ impl<'m> Function<'m> {
         }
     }
 
-    /// Its blocks, in the order in which they are printed.
+    /// The function's blocks, in the order in which they are printed.
     pub fn blocks(self) -> impl DoubleEndedIterator<Item = Block<'m>> {
         let list = std::iter::successors(self.entry(), |block| block.next());
         self.module.snapshot(list.map(|block| block.raw)).map(Block)
     }
 
-    /// The block where it starts, unless it is a declaration.
+    /// The block where the function starts, unless it is a declaration.
     pub fn entry(self) -> Option<Block<'m>> {
         Some(
             self.module
@@ -92,7 +92,7 @@ impl<'m> Function<'m> {
         )
     }
 
-    /// The instructions of all its blocks.
+    /// The instructions of all the function's blocks.
     pub fn instructions(self) -> impl DoubleEndedIterator<Item = Instruction<'m>> {
         self.blocks().flat_map(Block::instructions)
     }
@@ -113,7 +113,7 @@ impl<'m> Function<'m> {
         Ok(block)
     }
 
-    /// Whether it is one of LLVM's own, such as `llvm.memcpy`.
+    /// Whether the function is one of LLVM's own, such as `llvm.memcpy`.
     pub fn is_intrinsic(self) -> bool {
         self.name_starts_with("llvm.")
     }
@@ -123,7 +123,7 @@ impl<'m> Function<'m> {
         self.users().any(|it| it.kind() == ValueKind::GlobalIFunc)
     }
 
-    /// The routine that unwinding calls for its frames.
+    /// The routine that the unwinder calls for the function's frames.
     pub fn personality(self) -> Option<Value<'m>> {
         // SAFETY: it is a live function, and is asked only if it has one.
         unsafe {
@@ -132,7 +132,7 @@ impl<'m> Function<'m> {
         }
     }
 
-    /// Sets the routine that unwinding calls for its frames.
+    /// Sets the routine that the unwinder calls for the function's frames.
     pub fn set_personality(self, personality: impl Into<Value<'m>>) -> Result<()> {
         let personality = personality.into();
         self.module.usable(self)?;
@@ -146,12 +146,13 @@ impl<'m> Function<'m> {
         Ok(())
     }
 
-    /// LLVM's number for its calling convention: 0 is C's, 8 is `fastcc`.
+    /// LLVM's number for the function's calling convention: 0 is C's, 8 is `fastcc`.
     pub fn calling_convention(self) -> u32 {
         self.safe().get_call_conventions()
     }
 
-    /// Each block's label as text IR shows it, such as `%for.body` or `%7`, in one walk.
+    /// Each block's label as text IR shows it, such as `%for.body` or `%7`. This walks the function
+    /// once, where printing each block would number it anew.
     pub fn block_labels(self) -> HashMap<Block<'m>, String> {
         let takes_number = |value: Value<'m>| value.has_name("") && !value.ty().is_void();
         let mut number = self

@@ -1,4 +1,4 @@
-//! What functions and global variables share, and the variables.
+//! Global variables, and what they have in common with functions and aliases.
 
 use std::ffi::CStr;
 
@@ -80,13 +80,13 @@ impl Module {
         }
     }
 
-    /// Has `function`, which takes and returns nothing, run before `main`. Lower priorities run
+    /// Makes `function`, which takes and returns nothing, run before `main`. Lower priorities run
     /// first, and 65535 is the usual one.
     pub fn add_constructor(&self, function: Function<'_>, priority: u16) -> Result<()> {
         self.register("llvm.global_ctors", function, priority)
     }
 
-    /// Has `function`, which takes and returns nothing, run at exit. Lower priorities run last.
+    /// Makes `function`, which takes and returns nothing, run at exit. Lower priorities run last.
     pub fn add_destructor(&self, function: Function<'_>, priority: u16) -> Result<()> {
         self.register("llvm.global_dtors", function, priority)
     }
@@ -138,44 +138,44 @@ impl<'m> Global<'m> {
         )
     }
 
-    /// The type of what is at its address: for a function, the signature.
+    /// The type of what is at the global's address: for a function, the signature.
     pub fn value_type(self) -> Type<'m> {
         // SAFETY: it is a live global.
         self.module.ty(unsafe { LLVMGlobalGetValueType(self.raw) })
     }
 
-    /// Whether it has no body or initializer in this module.
+    /// Whether the global has no body or initializer in this module.
     pub fn is_declaration(self) -> bool {
         self.safe_global().is_declaration()
     }
 
-    /// How it is linked.
+    /// How the global is linked.
     pub fn linkage(self) -> Linkage {
         let linkage: LLVMLinkage = self.safe_global().get_linkage().into();
         linkage.into()
     }
 
-    /// Sets how it is linked.
+    /// Sets how the global is linked.
     pub fn set_linkage(self, linkage: Linkage) {
         self.edit();
         self.safe_global()
             .set_linkage(LLVMLinkage::from(linkage).into());
     }
 
-    /// Whether other shared objects can see it.
+    /// Whether other shared objects can see the global.
     pub fn visibility(self) -> Visibility {
         let visibility: LLVMVisibility = self.safe_global().get_visibility().into();
         visibility.into()
     }
 
-    /// Sets whether other shared objects can see it.
+    /// Sets whether other shared objects can see the global.
     pub fn set_visibility(self, visibility: Visibility) {
         self.edit();
         self.safe_global()
             .set_visibility(LLVMVisibility::from(visibility).into());
     }
 
-    /// The section that it asks for.
+    /// The global's section, if it names one.
     pub fn section(self) -> Option<&'m [u8]> {
         // SAFETY: it is a live global, and the context keeps section names, with a NUL.
         unsafe {
@@ -204,14 +204,14 @@ impl<'m> Global<'m> {
 }
 
 impl<'m> GlobalVariable<'m> {
-    /// Its first value, unless it is a declaration.
+    /// The variable's initial value, unless it is a declaration.
     pub fn initializer(self) -> Option<Value<'m>> {
         // SAFETY: it is a live variable.
         self.module
             .optional(unsafe { LLVMGetInitializer(self.raw) })
     }
 
-    /// Gives it a first value, which makes it a definition.
+    /// Gives the variable an initial value, which makes it a definition.
     pub fn set_initializer(self, value: impl Into<Value<'m>>) -> Result<()> {
         let value = value.into();
         let (raw, ty) = (self.module.usable(value)?, self.value_type());
@@ -237,7 +237,7 @@ impl<'m> GlobalVariable<'m> {
         unsafe { LLVMSetThreadLocalMode(self.edit(), model.into()) }
     }
 
-    /// Sets its alignment, in bytes.
+    /// Sets the variable's alignment, in bytes.
     pub fn set_alignment(self, bytes: u32) -> Result<()> {
         ensure!(
             bytes.is_power_of_two(),
@@ -248,12 +248,12 @@ impl<'m> GlobalVariable<'m> {
         Ok(())
     }
 
-    /// Whether it is marked `constant`.
+    /// Whether the variable is marked `constant`.
     pub fn is_read_only(self) -> bool {
         self.safe_global().is_constant()
     }
 
-    /// Marks it `constant`, or not.
+    /// Marks the variable `constant`, or not.
     pub fn set_read_only(self, read_only: bool) {
         self.edit();
         self.safe_global().set_constant(read_only);

@@ -1,5 +1,5 @@
-//! The module and its handles. They all lead to each other, so they are declared together here, and
-//! the other files add their methods.
+//! The module and its handles. A handle is a `Copy` reference to something in a module. Their
+//! methods return one another, so all are declared here, and the other files add the methods.
 
 use inkwell::basic_block::BasicBlock;
 use inkwell::context::ContextRef;
@@ -95,8 +95,9 @@ handle! {
     Phi: Instruction
 }
 
-// Each handle as inkwell's type, whose safe calls serve wherever they neither free anything, nor panic
-// on a type that inkwell lacks, nor need names to be UTF-8. None of these may leave this folder.
+// The `safe` methods below give a handle as inkwell's type, whose calls need no `unsafe`. Do not
+// use a call that frees anything, panics on a type that inkwell lacks, or needs names in UTF-8.
+// These values must not leave `ir`, since inkwell could free what a handle points to.
 
 impl Module {
     pub(super) fn safe_context(&self) -> ContextRef<'_> {

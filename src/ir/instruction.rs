@@ -10,13 +10,13 @@ use super::{
 };
 
 impl<'m> Instruction<'m> {
-    /// What it does.
+    /// The instruction's operation.
     pub fn opcode(self) -> Opcode {
         let opcode: LLVMOpcode = self.safe().get_opcode().into();
         opcode.into()
     }
 
-    /// The block that it is in.
+    /// The block that holds the instruction.
     pub fn block(self) -> Block<'m> {
         let parent = self.safe().get_parent();
         self.module.block(
@@ -26,7 +26,7 @@ impl<'m> Instruction<'m> {
         )
     }
 
-    /// The function that it is in.
+    /// The function that holds the instruction.
     pub fn function(self) -> Function<'m> {
         self.block().function()
     }
@@ -43,12 +43,12 @@ impl<'m> Instruction<'m> {
         ))
     }
 
-    /// Moves it right before `other`.
+    /// Moves the instruction right before `other`.
     pub fn move_before(self, other: Self) -> Result<()> {
         Builder::before(other).move_here(self)
     }
 
-    /// Moves it right after `other`.
+    /// Moves the instruction right after `other`.
     pub fn move_after(self, other: Self) -> Result<()> {
         Builder::after(other).move_here(self)
     }
@@ -83,7 +83,7 @@ impl<'m> Instruction<'m> {
             .map(|raw| self.module.ty(raw))
     }
 
-    /// How many of its type an `alloca` makes room for.
+    /// How many elements an `alloca` makes room for.
     pub fn allocated_count(self) -> Option<Value<'m>> {
         self.allocated_type().and(self.operand(0))
     }
@@ -117,7 +117,7 @@ impl<'m> Instruction<'m> {
         Ok(())
     }
 
-    /// Whether it is a volatile memory access.
+    /// Whether the instruction is a volatile memory access.
     pub fn is_volatile(self) -> bool {
         self.safe().get_volatile().unwrap_or(false)
     }
@@ -130,7 +130,7 @@ impl<'m> Instruction<'m> {
         Ok(())
     }
 
-    /// The order of a memory access or fence; for a `cmpxchg`, that on success.
+    /// The atomic ordering of a memory access or fence. For a `cmpxchg`, it is the one on success.
     pub fn ordering(self) -> Option<AtomicOrdering> {
         self.property(
             &[
@@ -161,7 +161,7 @@ impl<'m> Instruction<'m> {
         )
     }
 
-    /// The path of an `extractvalue` or `insertvalue`.
+    /// The indices of an `extractvalue` or `insertvalue`.
     pub fn indices(self) -> Option<&'m [u32]> {
         let len = self.property(
             &[Opcode::ExtractValue, Opcode::InsertValue],
@@ -171,7 +171,7 @@ impl<'m> Instruction<'m> {
         Some(unsafe { std::slice::from_raw_parts(LLVMGetIndices(self.raw), len as usize) })
     }
 
-    /// Whether it is a `landingpad` that runs for every exception.
+    /// Whether the instruction is a `landingpad` that runs for every exception.
     pub fn is_cleanup(self) -> bool {
         self.property(&[Opcode::LandingPad], LLVMIsCleanup)
             .is_some_and(|flag| flag != 0)

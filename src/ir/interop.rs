@@ -1,8 +1,9 @@
 //! Conversions to and from inkwell, for what this API lacks.
 //!
-//! inkwell frees what it erases, as C++ does, and would leave handles dangling. So the one safe way
-//! there needs the module to be unborrowed, and each way that mixes the two is `unsafe`.
-//! A conversion to inkwell counts as an edit, since this side cannot see what happens there.
+//! inkwell frees what it erases, as C++ does, and would leave handles dangling. So the only safe
+//! conversion, [`Module::edit_with_inkwell`], needs a module that no handle borrows. All that mix
+//! inkwell with handles are `unsafe`. A conversion to inkwell counts as an edit, since pimcc cannot
+//! see what inkwell then does.
 
 use std::mem::ManuallyDrop;
 
@@ -15,7 +16,8 @@ use super::ffi::*;
 use super::{Block, Function, Instruction, Module, Type, TypeKind, Value};
 
 impl Module {
-    /// Lends the module to inkwell while no handle exists. Its `get_context` gives types and builders.
+    /// Lends the module to inkwell while no handle exists. inkwell's `get_context` gives types and
+    /// builders.
     pub fn edit_with_inkwell<T>(
         &mut self,
         work: impl FnOnce(&inkwell::module::Module<'_>) -> T,
@@ -95,7 +97,7 @@ impl Module {
 }
 
 impl<'m> Type<'m> {
-    /// The same type, as inkwell's, which has no form for labels, tokens, metadata and target types.
+    /// The same type, as inkwell's. There is none for labels, tokens, metadata and target types.
     ///
     /// # Safety
     /// As for [`Module::with_inkwell`].

@@ -19,7 +19,7 @@ macro_rules! mirror {
         }
 
         impl $name {
-            /// Its name; the one in text IR, if it has one there.
+            /// The name, as text IR spells it if it appears there.
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $text,)* }
             }
@@ -279,22 +279,22 @@ mirror! {
 }
 
 impl Opcode {
-    /// Whether it ends a block.
+    /// Whether such an instruction ends a block.
     pub fn is_terminator(self) -> bool {
         (Self::Ret..=Self::CatchSwitch).contains(&self)
     }
 
-    /// Whether it is arithmetic or logic on two operands of one type.
+    /// Whether the operation is arithmetic or logic on two operands of one type.
     pub fn is_binary(self) -> bool {
         (Self::Add..=Self::Xor).contains(&self)
     }
 
-    /// Whether it converts a value to another type.
+    /// Whether the operation converts a value to another type.
     pub fn is_cast(self) -> bool {
         (Self::Trunc..=Self::AddrSpaceCast).contains(&self)
     }
 
-    /// Whether it starts a block that only unwinding may enter.
+    /// Whether such an instruction starts a block that only unwinding may enter.
     pub fn is_exception_pad(self) -> bool {
         matches!(
             self,
@@ -304,7 +304,7 @@ impl Opcode {
 }
 
 impl TypeKind {
-    /// Whether it is one of the floating-point formats.
+    /// Whether this is one of the floating-point formats.
     pub fn is_float(self) -> bool {
         (Self::Half..=Self::PpcFp128).contains(&self)
     }

@@ -29,7 +29,7 @@ pub enum Metadata<'m> {
 pub struct MetadataNode<'m>(Value<'m>);
 
 impl<'m> MetadataNode<'m> {
-    /// What it holds.
+    /// The node's operands.
     pub fn operands(self) -> Vec<Metadata<'m>> {
         let Value { raw, module } = self.0;
         // SAFETY: it is a live node, and the vector has room for what LLVM writes.
@@ -50,7 +50,7 @@ impl<'m> MetadataNode<'m> {
         operands.into_iter().map(describe).collect()
     }
 
-    /// Its pointer, if it is a `DILocation`.
+    /// LLVM's raw pointer to the node, if that is a `DILocation`.
     pub(super) fn as_location(self) -> Option<LLVMMetadataRef> {
         let raw = self.raw_in(self.0.module).ok()?;
         // SAFETY: it is live metadata.
@@ -61,13 +61,13 @@ impl<'m> MetadataNode<'m> {
         .then_some(raw)
     }
 
-    /// Its pointer, if `module` owns it.
+    /// LLVM's raw pointer to the node, if `module` owns it.
     fn raw_in(self, module: &Module) -> Result<LLVMMetadataRef> {
         let raw = module.usable(self.0)?;
         // SAFETY: it is a live value that wraps metadata of this context.
         unsafe {
             let mut node = LLVMValueAsMetadata(raw);
-            // As a value, a node of one constant is that constant.
+            // When LLVM wraps a node of one constant as a value, it keeps only the constant.
             if matches!(
                 LLVMGetMetadataKind(node),
                 LLVMConstantAsMetadataMetadataKind
@@ -142,7 +142,8 @@ impl Module {
         self.safe_context().get_kind_id(kind)
     }
 
-    /// As [`attachment_kind`](Self::attachment_kind), for a kind that may hold any node.
+    /// As [`attachment_kind`](Self::attachment_kind), but fails for the kinds whose nodes LLVM
+    /// reads without checking them.
     fn settable_kind(&self, kind: &str) -> Result<u32> {
         ensure!(
             !matches!(kind, "" | "dbg" | "DIAssignID"),
@@ -153,7 +154,7 @@ impl Module {
 }
 
 impl<'m> Instruction<'m> {
-    /// Its metadata of this kind, such as `llvm.loop` or `tbaa`.
+    /// The instruction's metadata of this kind, such as `llvm.loop` or `tbaa`.
     pub fn metadata(self, kind: &str) -> Option<MetadataNode<'m>> {
         let kind = self.module.attachment_kind(kind);
         // SAFETY: it is a live instruction.
@@ -161,7 +162,7 @@ impl<'m> Instruction<'m> {
         self.module.optional(node).map(MetadataNode)
     }
 
-    /// Whether it has metadata of this kind.
+    /// Whether the instruction has metadata of this kind.
     pub fn has_metadata(self, kind: &str) -> bool {
         self.metadata(kind).is_some()
     }
@@ -192,7 +193,7 @@ impl<'m> Instruction<'m> {
     }
 
     /// Tells the code generator how often each edge of a terminator is taken, in the order of
-    /// [`successors`](Self::successors). It moves rare blocks out of the way.
+    /// [`successors`](Self::successors). The code generator then moves rare blocks out of the way.
     pub fn set_branch_weights(self, weights: &[u32]) -> Result<()> {
         let (module, edges) = (self.module, self.successor_count());
         ensure!(

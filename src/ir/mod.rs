@@ -7,7 +7,7 @@
 //! - An edit that does not apply gives an error and changes nothing.
 //! - Iterators work on a snapshot and skip what has been erased since, so edit while you iterate.
 //! - Erased things are set aside, not freed, so an old handle stays harmless.
-//! - Edits check what LLVM needs to stay alive, such as operand types. Rules such as dominance are
+//! - Edits check whatever could crash LLVM, such as operand types. Rules such as dominance are
 //!   left to [`Module::verify`].
 //!
 //! ```

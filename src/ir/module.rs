@@ -1,4 +1,4 @@
-//! The owner of all IR.
+//! A module's own properties, its count of edits, and the verifier.
 
 use std::ffi::CStr;
 
@@ -11,7 +11,8 @@ use super::{Function, Module};
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // LLVM frees one function at a time, but a faulty edit may have tied two together.
+        // LLVM frees one function at a time. After a faulty edit, one may use a value of another,
+        // so all operands are dropped first.
         if self.edit_count() > 0 {
             for block in self.functions().flat_map(Function::blocks) {
                 // SAFETY: the block is live, and nothing looks at its instructions again.
@@ -43,7 +44,7 @@ impl Module {
         self.context.state().edits.get()
     }
 
-    /// Counts an edit, and gives the pointer to make it with.
+    /// Counts an edit, and gives the raw pointer to make it with.
     pub(super) fn edit(&self) -> LLVMModuleRef {
         self.context.state().edits.update(|count| count + 1);
         self.raw
@@ -57,7 +58,7 @@ impl Module {
         Ok(())
     }
 
-    /// The name that it was created or parsed with.
+    /// The name that the module was created or parsed with.
     pub fn name(&self) -> Vec<u8> {
         // SAFETY: the module is live, and the bytes are copied at once.
         unsafe { counted(|len| LLVMGetModuleIdentifier(self.raw, len)).to_vec() }
@@ -75,8 +76,8 @@ impl Module {
         unsafe { LLVMSetSourceFileName(self.raw, name.as_ptr().cast(), name.len()) }
     }
 
-    /// Makes the frame type of each interrupt handler an empty struct, if it is incomplete. clang
-    /// allows that, and LLVM's verifier does not. Tells whether there was one.
+    /// clang lets an interrupt handler's frame have an incomplete type, and LLVM's verifier does
+    /// not. This makes each such type an empty struct, and returns whether there was any.
     pub(crate) fn complete_interrupt_frames(&self) -> bool {
         let convention = inkwell::llvm_sys::LLVMCallConv::LLVMX86INTRCallConv as u32;
         let frames = (self
@@ -181,5 +182,6 @@ pub(crate) fn llvm_major() -> u32 {
     inkwell::support::get_llvm_version().0
 }
 
-/// One mistake in a pass tends to repeat all over a module.
+/// The most lines of the verifier's findings to show. One mistake in a pass tends to repeat all
+/// over a module.
 const SHOWN_FINDING_LINES: usize = 20;

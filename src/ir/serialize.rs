@@ -17,9 +17,9 @@ use super::state::LlvmContext;
 /// Whether bitcode records the order of each value's uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UseListOrder {
-    /// Record it. Code generation depends on it, so this gives the code that clang would.
+    /// Record the order. Code generation depends on it, so this gives the code that clang would.
     Keep,
-    /// Leave it out, which is quicker.
+    /// Leave the order out, which is quicker.
     Drop,
 }
 
@@ -38,9 +38,11 @@ impl Module {
         bytes.starts_with(b"BC\xc0\xde") || bytes.starts_with(b"\xde\xc0\x17\x0b")
     }
 
-    /// Reads bitcode or text IR, without verifying it. `name` names the module, and errors.
+    /// Reads bitcode or text IR, without verifying it. `name` becomes the module's name, and
+    /// appears in errors.
     pub fn parse(bytes: &[u8], name: &str) -> Result<Self> {
-        // Otherwise LLVM verifies each module that has debug information, and aborts on a bad one.
+        // Without this option LLVM verifies each module that has debug information, and aborts on a
+        // bad one.
         static NO_UPGRADE: Once = Once::new();
         NO_UPGRADE.call_once(|| {
             let _options = USE_LIST_ORDER.write();
@@ -88,8 +90,8 @@ impl Module {
     /// The module as bitcode.
     ///
     /// # Panics
-    /// If edits have left it invalid, which LLVM's writer would not survive. They are verified
-    /// here unless [`verify`](Self::verify) or a pipeline has seen them.
+    /// If edits have left the module invalid, since LLVM's writer could then crash. The edits are
+    /// verified here unless [`verify`](Self::verify) or a pipeline has seen them.
     pub fn to_bitcode(&self, order: UseListOrder) -> Vec<u8> {
         if let Err(error) = self.verify_if_edited() {
             panic!("cannot write bitcode: {error}");

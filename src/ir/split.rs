@@ -1,5 +1,6 @@
 //! Writes a module with some of its definitions left out, and answers the questions that decide
-//! whether that is safe. `codegen/` chooses what goes where.
+//! whether that is safe. Each such piece is a part, and `codegen/` chooses the part of each
+//! definition.
 
 use std::ptr;
 
@@ -49,8 +50,8 @@ impl Module {
         bitcode
     }
 
-    /// Adds a variable that holds the addresses of `globals`, and that is never emitted. The
-    /// module stays valid.
+    /// Adds a phantom: a variable that holds the addresses of `globals`, and that is never emitted.
+    /// The module stays valid.
     pub(crate) fn add_phantom(&self, globals: &[Global<'_>]) -> Global<'_> {
         let mut addresses: Vec<_> = globals.iter().map(|global| global.raw).collect();
         // SAFETY: all are live constants of this context, and the name is copied.
@@ -80,7 +81,7 @@ impl Module {
         unsafe { !LLVMGetFirstGlobalIFunc(self.raw).is_null() }
     }
 
-    /// The keys of its module flags.
+    /// The keys of the module flags.
     pub(crate) fn flag_names(&self) -> Vec<Vec<u8>> {
         let mut count = 0;
         // SAFETY: the module is live, and each key is copied before the list is freed.
@@ -94,7 +95,7 @@ impl Module {
         }
     }
 
-    /// The names of its named metadata.
+    /// The names of the module's lists of named metadata.
     pub(crate) fn metadata_names(&self) -> Vec<Vec<u8>> {
         // SAFETY: the module is live, and each name is copied at once.
         unsafe {
@@ -114,7 +115,7 @@ impl Global<'_> {
         (!group.is_null()).then_some(group.addr())
     }
 
-    /// The kinds of metadata that are attached to it.
+    /// The kinds of metadata that are attached to the global.
     pub(crate) fn attachment_kinds(self) -> Vec<u32> {
         Vec::from_iter(self.attachments().into_iter().map(|(kind, _)| kind))
     }
@@ -128,7 +129,7 @@ impl Global<'_> {
 }
 
 impl Function<'_> {
-    /// Whether it has prefix data, prologue data or a garbage collector.
+    /// Whether the function has prefix data, prologue data or a garbage collector.
     pub(crate) fn has_side_data(self) -> bool {
         // SAFETY: it is a live function.
         unsafe {
@@ -158,7 +159,7 @@ fn redirect<'m>(alias: Global<'m>, target: Global<'m>) -> Undo<'m> {
     }
 }
 
-/// A local symbol stays `dso_local` under another linkage, so it is addressed as before.
+/// Gives `global` another linkage. A local symbol stays `dso_local`, so it is addressed as before.
 fn relink(global: Global<'_>, linkage: Linkage) -> Undo<'_> {
     // SAFETY: it is a live global.
     let set = move |linkage: Linkage| unsafe { LLVMSetLinkage(global.raw, linkage.into()) };
@@ -193,7 +194,8 @@ fn hide_body(function: Function<'_>) -> Undo<'_> {
     }
 }
 
-/// The variable stays a definition that is not emitted, so that debug information still locates it.
+/// Leaves `variable` to another part. Here it stays a definition that is not emitted, so that debug
+/// information still locates it.
 fn hide_value(variable: GlobalVariable<'_>) -> Undo<'_> {
     let raw = variable.raw;
     let is_final = matches!(

@@ -1,4 +1,4 @@
-//! The LLVM context of a module, and what this side keeps beside it.
+//! The LLVM context of a module, and the state that pimcc keeps beside it.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -8,7 +8,7 @@ use inkwell::llvm_sys::LLVMDiagnosticSeverity;
 
 use super::ffi::*;
 
-/// What changes on this side while a module is borrowed.
+/// pimcc's own state for a module, which changes while handles borrow it.
 #[derive(Default)]
 pub(super) struct State {
     pub(super) last_error: RefCell<Vec<u8>>,
@@ -23,8 +23,8 @@ pub(super) struct State {
 /// An LLVM context, which keeps LLVM's errors instead of exiting on them.
 pub(super) struct LlvmContext {
     pub(super) raw: LLVMContextRef,
-    /// An owned box. LLVM points to it too, and a visible cell would make clippy warn about every
-    /// map whose keys are handles.
+    /// An owned box. It is a raw pointer because LLVM points to it too, and because clippy would
+    /// otherwise see its cells and warn about every map whose keys are handles.
     state: *mut State,
 }
 
@@ -67,7 +67,7 @@ impl Drop for LlvmContext {
 /// What has been erased or replaced, and must wait until no handle is left.
 #[derive(Default)]
 pub(super) struct Graveyard {
-    /// The first block of the hidden function.
+    /// The block that holds erased instructions. It starts the hidden function of `erase.rs`.
     pub(super) block: OnceCell<LLVMBasicBlockRef>,
     pub(super) functions: RefCell<HashSet<LLVMValueRef>>,
     pub(super) replacements: RefCell<Replacements>,
@@ -77,7 +77,7 @@ pub(super) struct Graveyard {
 #[derive(Default)]
 pub(super) struct Replacements {
     pub(super) in_order: Vec<(LLVMValueRef, LLVMValueRef)>,
-    /// Whether constants will mention each global that takes part, once all are done.
+    /// For each old and new global: whether constants will mention it after all replacements.
     pub(super) stays: HashMap<LLVMValueRef, bool>,
 }
 

@@ -19,7 +19,7 @@ impl Module {
         Type { raw, module: self }
     }
 
-    /// The pointer of `ty`, if this module can hold such a value in memory.
+    /// LLVM's raw pointer to `ty`, if this module can hold such a value in memory.
     pub(super) fn sized(&self, ty: Type<'_>) -> Result<LLVMTypeRef> {
         self.check_owns(ty.module)?;
         ensure!(ty.is_sized(), "type {ty} has no size");
@@ -49,7 +49,7 @@ impl Module {
             .as_type_ref())
     }
 
-    /// The integer type of this many bits, held to LLVM's range of 1 to 2²³.
+    /// The integer type of this many bits, clamped to LLVM's range of 1 to 2²³.
     pub fn int_type(&self, bits: u32) -> Type<'_> {
         // SAFETY: the context is live, and the width is valid.
         self.ty(unsafe { LLVMIntTypeInContext(self.context.raw, bits.clamp(1, MAX_INT_WIDTH)) })
@@ -132,24 +132,25 @@ impl Module {
 }
 
 impl<'m> Type<'m> {
-    /// Which family it belongs to.
+    /// Which family the type belongs to.
     pub fn kind(self) -> TypeKind {
         // SAFETY: the type is live.
         unsafe { LLVMGetTypeKind(self.raw).into() }
     }
 
-    /// Whether it is `void`.
+    /// Whether the type is `void`.
     pub fn is_void(self) -> bool {
         self.kind() == TypeKind::Void
     }
 
-    /// Whether values of it can be in memory.
+    /// Whether values of this type can be in memory.
     pub fn is_sized(self) -> bool {
         // SAFETY: the type is live.
         unsafe { LLVMTypeIsSized(self.raw) != 0 }
     }
 
-    /// The bytes from one such value to the next in an array, on the module's target, if fixed.
+    /// The size in bytes on the module's target, if that is fixed. It includes the padding that
+    /// such a value has in an array.
     pub fn size(self) -> Option<u64> {
         let mut pending = vec![self];
         while let Some(inner) = pending.pop() {
@@ -164,7 +165,8 @@ impl<'m> Type<'m> {
         })
     }
 
-    /// The bytes that a load or store of it touches, if fixed: 10 for `x86_fp80`, whose size is 16.
+    /// The bytes that a load or store of this type touches, if fixed: 10 for `x86_fp80`, whose size
+    /// is 16.
     pub fn store_size(self) -> Option<u64> {
         // SAFETY: the module is live, and the type has a fixed size.
         self.size().map(|_| unsafe {
@@ -196,7 +198,7 @@ impl<'m> Type<'m> {
         (self.kind() == TypeKind::Pointer).then(|| unsafe { LLVMGetPointerAddressSpace(self.raw) })
     }
 
-    /// The length of an array or vector type; for a scalable vector, the least.
+    /// The length of an array or vector type; for a scalable vector, its least length.
     pub fn element_count(self) -> Option<u64> {
         // SAFETY: each call gets a live type of its kind.
         unsafe {
@@ -244,13 +246,13 @@ impl<'m> Type<'m> {
         }
     }
 
-    /// Whether it is a struct without padding.
+    /// Whether the type is a packed struct, which has no padding.
     pub fn is_packed(self) -> bool {
         // SAFETY: it is a live struct type.
         self.kind() == TypeKind::Struct && unsafe { LLVMIsPackedStruct(self.raw) != 0 }
     }
 
-    /// Whether it is the type of a function that takes extra arguments.
+    /// Whether this is the type of a function that takes extra arguments.
     pub fn is_variadic(self) -> bool {
         // SAFETY: it is a live function type.
         self.kind() == TypeKind::Function && unsafe { LLVMIsFunctionVarArg(self.raw) != 0 }

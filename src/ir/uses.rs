@@ -15,7 +15,8 @@ pub struct Use<'m> {
 }
 
 impl<'m> Use<'m> {
-    /// Whether it can be changed in place. A constant would have to be rebuilt.
+    /// Whether the operand can be changed in place. A constant that has it would have to be
+    /// rebuilt.
     pub(super) fn is_direct(self) -> bool {
         !self.user.is_constant() || self.user.as_global().is_some()
     }
@@ -58,12 +59,13 @@ impl<'m> Value<'m> {
         unsafe { linked(LLVMGetFirstUse(self.raw), |link| LLVMGetNextUse(link)) }
     }
 
-    /// Whether anything uses it. LLVM does not track the uses of plain constants such as numbers.
+    /// Whether anything uses the value. LLVM does not track the uses of plain constants such as
+    /// numbers.
     pub fn is_used(self) -> bool {
         self.raw_uses().next().is_some()
     }
 
-    /// Every place where it is an operand.
+    /// Every place where the value is an operand.
     pub fn uses(self) -> std::vec::IntoIter<Use<'m>> {
         let describe = |link: LLVMUseRef| {
             // SAFETY: the link is live, and is one of its user's operands, which form an array.
@@ -83,7 +85,7 @@ impl<'m> Value<'m> {
         Vec::from_iter(self.raw_uses().map(describe)).into_iter()
     }
 
-    /// The user of each of its uses.
+    /// The value's users, once for each use.
     pub fn users(self) -> impl DoubleEndedIterator<Item = Value<'m>> + ExactSizeIterator {
         self.uses().map(|found| found.user)
     }
@@ -102,7 +104,7 @@ impl<'m> Value<'m> {
     /// Makes every user of an instruction, argument or global use `new`, debug records included.
     ///
     /// A global can be replaced with another global. Constant arrays, structs and expressions that
-    /// mention it follow at [`Module::sweep`](super::Module::sweep), after the pass.
+    /// mention it are changed only at [`Module::sweep`](super::Module::sweep), after the pass.
     pub fn replace_all_uses_with(self, new: impl Into<Value<'m>>) -> Result<()> {
         let new = new.into();
         self.check_replacement(new)?;
@@ -163,7 +165,7 @@ impl<'m> Value<'m> {
     }
 
     /// Makes the instructions that are not in `block` use `new`, and counts those uses. Debug
-    /// records outside the block follow.
+    /// records outside the block then describe `new` too.
     pub fn replace_uses_outside_block(
         self,
         new: impl Into<Value<'m>>,
@@ -193,7 +195,7 @@ impl<'m> Instruction<'m> {
             .operand(index)
             .with_context(|| format!("this {} has no operand {index}", self.opcode()))?;
         old.check_replacement(new)?;
-        // LLVM casts these operands without a check.
+        // LLVM takes a landingpad's operands for constants without checking them.
         let is_clause = self.opcode() == Opcode::LandingPad;
         ensure!(
             !is_clause || new.is_constant(),

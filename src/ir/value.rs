@@ -18,7 +18,7 @@ impl Module {
         (!raw.is_null()).then(|| self.value(raw))
     }
 
-    /// The pointer of `value`, if edits of this module may use it.
+    /// LLVM's raw pointer to `value`, if that belongs to this module and has not been erased.
     pub(super) fn usable<'v>(&self, value: impl Into<Value<'v>>) -> Result<LLVMValueRef> {
         let value = value.into();
         self.check_owns(value.module)?;
@@ -33,12 +33,12 @@ impl<'m> Value<'m> {
         self
     }
 
-    /// The module that owns it.
+    /// The module that owns the value.
     pub fn module(self) -> &'m Module {
         self.module
     }
 
-    /// Counts an edit, and gives the pointer to make it with.
+    /// Counts an edit, and gives the raw pointer to make it with.
     pub(super) fn edit(self) -> LLVMValueRef {
         self.module.edit();
         self.raw
@@ -50,13 +50,13 @@ impl<'m> Value<'m> {
         unsafe { !test(self.raw).is_null() }
     }
 
-    /// Which family it belongs to.
+    /// Which family the value belongs to.
     pub fn kind(self) -> ValueKind {
         // SAFETY: the value is live.
         unsafe { LLVMGetValueKind(self.raw).into() }
     }
 
-    /// Its type. That of a function or global is `ptr`; see [`Global::value_type`].
+    /// The value's type. That of a function or global is `ptr`; see [`Global::value_type`].
     pub fn ty(self) -> Type<'m> {
         // SAFETY: the value is live.
         self.module.ty(unsafe { LLVMTypeOf(self.raw) })
@@ -68,29 +68,30 @@ impl<'m> Value<'m> {
         look(unsafe { counted(|len| LLVMGetValueName2(self.raw, len)) })
     }
 
-    /// Its name, without `%` or `@`. Empty if it has none.
+    /// The value's name, without `%` or `@`. Empty if it has none.
     pub fn name(self) -> Vec<u8> {
         self.with_name(<[u8]>::to_vec)
     }
 
-    /// Its name as text, for messages.
+    /// The value's name as text, for messages.
     pub fn display_name(self) -> String {
         self.with_name(|name| String::from_utf8_lossy(name).into_owned())
     }
 
-    /// Whether it has this name. Allocates nothing.
+    /// Whether the value has this name. Allocates nothing.
     pub fn has_name(self, name: impl AsRef<[u8]>) -> bool {
         let name = name.as_ref();
         self.with_name(|own| own == name)
     }
 
-    /// Whether its name starts with `prefix`. Allocates nothing.
+    /// Whether the value's name starts with `prefix`. Allocates nothing.
     pub fn name_starts_with(self, prefix: impl AsRef<[u8]>) -> bool {
         let prefix = prefix.as_ref();
         self.with_name(|own| own.starts_with(prefix))
     }
 
-    /// Renames it. LLVM adds a number to a name that is taken. Constants and `void` stay unnamed.
+    /// Renames the value. LLVM adds a number to a name that is taken. Constants and `void` stay
+    /// unnamed.
     pub fn set_name(self, name: impl AsRef<[u8]>) {
         let name = c_string(name.as_ref());
         let is_local = matches!(
@@ -103,7 +104,7 @@ impl<'m> Value<'m> {
         }
     }
 
-    /// Whether it is a constant. The address of a global is one.
+    /// Whether the value is a constant. The address of a global is one.
     pub fn is_constant(self) -> bool {
         self.is_a(LLVMIsAConstant)
     }

@@ -5,9 +5,9 @@
 /// A pass that edits and still answers `No` is taken to have answered `Yes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Changed {
-    /// Nothing.
+    /// The pass changed nothing.
     No,
-    /// It changed instructions, but no block or edge, so dominators and loops still hold.
+    /// The pass changed instructions, but no block or edge, so dominators and loops still hold.
     Instructions,
     /// Anything may have changed.
     Yes,

@@ -39,7 +39,7 @@ pub trait ModuleAnalysis: 'static {
     fn compute<'m>(module: &'m Module, cx: &Context<'m>) -> Self::Output<'m>;
 }
 
-/// Like `Any`, but for types that borrow.
+/// Lets a cache hold a result of any type. `Any` would not do, since results borrow the module.
 trait Erased {}
 impl<T> Erased for T {}
 
@@ -57,9 +57,10 @@ pub struct Context<'m> {
     report: RefCell<Vec<u8>>,
     changed: Cell<Changed>,
     pub(super) options: RefCell<PassOptions>,
-    /// Whether the module has the notes that tell what the user selected.
+    /// Whether the module has the notes of `survey.rs`, which tell what the user selected.
     pub(super) has_notes: OnceCell<bool>,
-    /// For each hook that a pass has named, the functions that run as part of it.
+    /// For each hook that a pass has named, the functions that it may reach, which must not get
+    /// calls of it.
     pub(super) hook_code: RefCell<HashMap<String, HashSet<Function<'m>>>>,
 }
 
@@ -115,7 +116,7 @@ impl<'m> Context<'m> {
 
     /// Adds to the report, which is printed in one piece after the pass. `write!` calls this.
     pub fn write_fmt(&self, text: fmt::Arguments<'_>) {
-        // Formatting may itself report, so it comes before the borrow.
+        // A `Display` may itself add to the report, so the text is made before that is borrowed.
         self.write_bytes(fmt::format(text).as_bytes());
     }
 

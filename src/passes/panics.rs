@@ -1,4 +1,4 @@
-//! A panic in a pass, as an ordinary error.
+//! Turns a panic in a pass into an ordinary error.
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -28,13 +28,13 @@ pub enum ExtensionPoint {
 /// Where a pass comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// It is part of pimcc.
+    /// The pass is part of pimcc.
     BuiltIn,
-    /// This program added it.
+    /// The program that uses this library added the pass.
     Program,
-    /// It was loaded from this file.
+    /// The pass was loaded from this file.
     Plugin(PathBuf),
-    /// It is one of LLVM's own.
+    /// The pass is one of LLVM's own.
     Llvm,
 }
 
@@ -55,12 +55,13 @@ type Survey = dyn for<'m> Fn(&Context<'m>) -> Result<Vec<Surveyed<'m>>> + Send +
 
 #[derive(Clone)]
 pub(super) enum Body {
-    /// It works through handles, and shares analyses with the passes around it.
+    /// The pass works through handles, and shares analyses with the passes around it.
     OnHandles(Arc<OnHandles>),
-    /// It runs while no handle exists, so it may free anything or replace the module. It appends its
-    /// report to the vector.
+    /// The pass runs while no handle exists, so it may free anything or replace the module. It
+    /// appends its report to the vector.
     OnModule(Arc<OnModule>),
-    /// It tells what the markers would do. The pipeline runs it before users' passes.
+    /// The survey, which finds out what marking would do. The pipeline runs it before users'
+    /// passes.
     Survey(Arc<Survey>),
 }
 
@@ -126,7 +127,8 @@ impl Pass {
         Self::new(name, Body::OnModule(Arc::new(run)))
     }
 
-    /// The source of the answers about the user's selection and ids. It must edit nothing.
+    /// The pass that finds the selected functions and their ids, for [`Context::is_selected`] and
+    /// [`Context::block_id`] to answer from. It must edit nothing.
     pub(crate) fn survey(
         survey: impl for<'m> Fn(&Context<'m>) -> Result<Vec<Surveyed<'m>>> + Send + Sync + 'static,
     ) -> Self {
@@ -149,55 +151,55 @@ impl Pass {
         self
     }
 
-    /// Gives it the line that `pimtool opt --list` shows.
+    /// Gives the pass the line that `pimtool opt --list` shows.
     #[must_use]
     pub fn describe(mut self, description: &str) -> Self {
         description.clone_into(&mut self.description);
         self
     }
 
-    /// Makes it run before optimisation.
+    /// Makes the pass run before optimisation.
     #[must_use]
     pub fn early(mut self) -> Self {
         self.point = ExtensionPoint::Early;
         self
     }
 
-    /// Makes it run without being asked for, after the passes that were.
+    /// Makes the pass run even if the user does not name it. It then follows the named passes.
     #[must_use]
     pub fn always(mut self) -> Self {
         self.always = true;
         self
     }
 
-    /// Marks it as part of pimcc, whose passes are not followed by the verifier.
+    /// Marks the pass as part of pimcc, so that the verifier does not run after it.
     #[must_use]
     pub(crate) fn built_in(mut self) -> Self {
         self.origin = Origin::BuiltIn;
         self
     }
 
-    /// The name by which it is asked for.
+    /// The name by which users ask for the pass.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What it does, or an empty string.
+    /// What the pass does, or an empty string.
     pub fn description(&self) -> &str {
         &self.description
     }
 
-    /// Where in a compile it runs.
+    /// Where in a compile the pass runs.
     pub fn extension_point(&self) -> ExtensionPoint {
         self.point
     }
 
-    /// Whether it runs without being asked for.
+    /// Whether the pass runs without being asked for.
     pub fn runs_always(&self) -> bool {
         self.always
     }
 
-    /// Where it comes from.
+    /// Where the pass comes from.
     pub fn origin(&self) -> &Origin {
         &self.origin
     }

@@ -38,8 +38,8 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// Loads the plugins and looks up the names. Passes marked [`always`](Pass::always) that were not
-    /// named come last, and among them pimcc's own.
+    /// Loads the plugins and looks up the names. The named passes come first, then the others that
+    /// run [`always`](Pass::always), and last pimcc's own such passes, like the markers.
     pub fn new(mut registry: Registry, options: &PipelineOptions) -> Result<Self> {
         registry.check_names()?;
         for path in &options.plugins {

@@ -14,9 +14,9 @@ use crate::ir::{Block, Function, Instruction, Module, Opcode, TailCall, Value};
 pub struct RoiBoundary<'m> {
     /// The instruction before which a pass puts its own start or end.
     pub before: Instruction<'m>,
-    /// Whether it is a start.
+    /// Whether the region of interest starts here. Otherwise it ends.
     pub starts: bool,
-    /// What makes it a boundary.
+    /// Why this place is a boundary.
     pub source: RoiSource,
 }
 
@@ -26,7 +26,7 @@ impl<'m> Context<'m> {
     pub fn is_selected(&self, function: Function<'m>) -> bool {
         let has_notes =
             || (self.module().definitions()).any(|it| survey::is_selected(it).is_some());
-        // A pipeline outside a compile has no user, and so no selection.
+        // Outside a compile, as in a test, the module has no notes and all counts as selected.
         survey::is_selected(function).unwrap_or_else(|| !*self.has_notes.get_or_init(has_notes))
     }
 

@@ -1,34 +1,37 @@
-//! What the markers would do to a module, noted down for users' passes.
+//! The survey's notes. The survey finds out which functions marking would select, and which ids it
+//! would give. The notes tell that to users' passes.
 //!
 //! The notes are metadata in the module. So they reach plugins, and they stay with the code while
-//! earlier passes split, move and copy it. The pipeline takes them out after the last such pass.
+//! earlier passes split, move and copy it. The pipeline takes them out after the last of users'
+//! passes.
 
 use anyhow::Result;
 
 use crate::format::ids::{FunctionId, RegionId};
 use crate::ir::{Block, Function, Instruction, Metadata, MetadataNode, Module};
 
-/// On every function with a body: whether it is selected, and then its id if it has one.
+/// The note on every function with a body: whether it is selected, and then its id if it has one.
 const FUNCTION: &str = "pimcc.function";
-/// On every instruction of a region: the two halves of the region's id.
+/// The note on every instruction of a region: the two halves of the region's id.
 const REGION: &str = "pimcc.region";
-/// On a function that is the ROI: nothing for `main` by default, or else the calls to skip and then
-/// any limit on the calls to measure. On a macro of pimcc.h: whether it starts the ROI.
+/// The note on a function that is the region of interest (ROI). It is empty for the default,
+/// `main`. Otherwise it has the number of calls to skip, and then any limit on the calls to
+/// measure. On a macro of pimcc.h, the note says whether that starts the ROI.
 const ROI: &str = "pimcc.roi";
 
 /// Why a piece of code starts or ends the region of interest (ROI), the part of a run to measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RoiSource {
-    /// It is `main`, the default. That yields to any other ROI, even one in another file.
+    /// The code is `main`, the default. That yields to any other ROI, even one in another file.
     Main,
-    /// It is the function that `--pim-roi` names.
+    /// The code is the function that `--pim-roi` names.
     Function {
         /// How many calls to let pass before the ROI starts.
         skipped: u32,
         /// After how many more calls the ROI ends. With `None`, it lasts to the end of the run.
         calls: Option<u32>,
     },
-    /// It is `PIMCC_ROI_START()` or `PIMCC_ROI_END()`.
+    /// The code is `PIMCC_ROI_START()` or `PIMCC_ROI_END()`.
     Macro,
 }
 

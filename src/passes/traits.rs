@@ -68,7 +68,7 @@ pass_trait! {
     SccPass(functions: &[Function<'m>])
 }
 
-/// Runs `work` on the units of each function.
+/// Runs `work` on each function's `units`: its blocks, its loops, its regions, or just itself.
 fn for_each_unit<'m, U: IntoIterator>(
     cx: &Context<'m>,
     units: impl Fn(Function<'m>) -> U,

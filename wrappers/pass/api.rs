@@ -1,6 +1,6 @@
 //! The part of pimcc that passes are written against.
 
-// The compiler and pimtool, which are not here, use the rest.
+// Some of this code is used only by the compiler and pimtool, which are not in this copy.
 #![allow(dead_code, unused_imports)]
 
 mod format {

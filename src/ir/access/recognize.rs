@@ -11,7 +11,8 @@ type Found<'m> = Vec<(AccessKind, Value<'m>, Shape<'m>)>;
 const VA_LIST_SIZE: u64 = 24;
 
 impl<'m> Instruction<'m> {
-    /// What it reads and writes, reads first. Most instructions give nothing, and a copy gives two.
+    /// The memory that the instruction reads and writes, with the reads first. Most instructions
+    /// give nothing, and a copy gives two.
     ///
     /// This covers loads, stores and atomics; `memcpy`, `memmove` and `memset`, as intrinsics or as
     /// calls of the C library; masked, gathered and scattered vectors; x86's intrinsics; and
@@ -174,7 +175,7 @@ fn transfer<'m>(call: Call<'m>, shape: Shape<'m>) -> Option<Found<'m>> {
     Some(vec![(Load, from, shape), (Store, to, shape)])
 }
 
-/// As many elements as the call's third argument says.
+/// A range whose number of elements is the call's third argument. Each has `element` bytes.
 fn range(call: Call<'_>, element: u64) -> Option<Shape<'_>> {
     let count = call.arguments().nth(2)?;
     (count.ty().int_width()).map(|_| Shape::Range { count, element })
@@ -194,7 +195,7 @@ fn fill(call: Call<'_>, element: u64) -> Option<Found<'_>> {
 
 fn lanes<'m>(data: Value<'m>, mask: Value<'m>, layout: Layout<'m>) -> Option<Shape<'m>> {
     let mut count = data.ty().lane_count()?;
-    // x86 leaves the upper half of the longer vector unused.
+    // If the data and the indices differ in length, x86 ignores the longer one's upper half.
     if let Layout::Indexed { indices, .. } = layout {
         count = count.min(indices.ty().lane_count()?);
     }

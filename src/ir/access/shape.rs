@@ -59,7 +59,7 @@ pub(super) enum Shape<'m> {
 pub(super) struct Lanes<'m> {
     pub(super) count: u64,
     pub(super) size: u64,
-    /// A vector whose sign bits are the switches, or an integer with one bit for each lane.
+    /// Which lanes are on: a vector with a sign bit for each, or an integer with a bit for each.
     pub(super) mask: Value<'m>,
     pub(super) layout: Layout<'m>,
 }
@@ -78,12 +78,12 @@ pub(super) enum Layout<'m> {
 }
 
 impl<'m> MemoryAccess<'m> {
-    /// The instruction that makes it.
+    /// The instruction that makes the access.
     pub fn instruction(self) -> Instruction<'m> {
         self.instruction
     }
 
-    /// Whether it reads, writes or does both.
+    /// Whether the access reads, writes or does both.
     pub fn kind(self) -> AccessKind {
         self.kind
     }
@@ -94,7 +94,8 @@ impl<'m> MemoryAccess<'m> {
         self.address
     }
 
-    /// How many bytes it touches from [`address`](Self::address) on, if that is the same each time.
+    /// How many bytes the access touches from [`address`](Self::address) on, if that is the same
+    /// each time.
     pub fn fixed_size(self) -> Option<u64> {
         match self.shape {
             Shape::Fixed(size) => Some(size),
@@ -103,13 +104,13 @@ impl<'m> MemoryAccess<'m> {
         }
     }
 
-    /// Whether it is one side of a `memcpy`, `memmove` or `memset`, which the processor carries out
-    /// in many steps.
+    /// Whether the access is one side of a `memcpy`, `memmove` or `memset`, which the processor
+    /// carries out in many steps.
     pub fn is_range(self) -> bool {
         matches!(self.shape, Shape::Range { .. })
     }
 
-    /// Whether it is atomic.
+    /// Whether the access is atomic.
     pub fn is_atomic(self) -> bool {
         let order = self.instruction.ordering();
         self.kind == AccessKind::Update || order.is_some_and(|it| it != AtomicOrdering::NotAtomic)

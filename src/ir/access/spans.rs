@@ -1,4 +1,4 @@
-//! Code that computes which bytes an access touches.
+//! Inserts code that computes, at run time, which bytes an access touches.
 
 use anyhow::{Context as _, Result};
 
@@ -19,9 +19,9 @@ pub struct Span<'m> {
 }
 
 impl<'m> MemoryAccess<'m> {
-    /// Exactly the bytes that it touches: one span, or one for each lane of a masked, gathered or
-    /// scattered vector. The code that computes them goes right before the instruction. A plain
-    /// load or store needs none.
+    /// Exactly the bytes that the access touches: one span, or one for each lane of a masked,
+    /// gathered or scattered vector. The code that computes them goes right before the instruction.
+    /// A plain load or store needs none.
     pub fn spans(self) -> Result<Vec<Span<'m>>> {
         let code = Code(Builder::before(self.instruction));
         let address = self.address;
@@ -52,7 +52,7 @@ impl<'m> MemoryAccess<'m> {
     }
 }
 
-/// Arithmetic on addresses and sizes, at one place.
+/// Inserts arithmetic on addresses and sizes before one instruction.
 #[derive(Clone, Copy)]
 struct Code<'m>(Builder<'m>);
 

@@ -1,4 +1,4 @@
-//! Who calls whom.
+//! A module's call graph.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use crate::ir::{Call, Function, Instruction, Module};
 use crate::passes::context::{Context, ModuleAnalysis};
 
 /// The direct calls among a module's functions, declarations included. A call of an alias counts as
-/// one of its function; calls through pointers have no edge.
+/// a call of the function behind it; calls through pointers have no edge.
 #[derive(Debug)]
 pub struct CallGraph<'m> {
     functions: Vec<Function<'m>>,

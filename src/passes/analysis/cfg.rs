@@ -1,4 +1,4 @@
-//! A function as a plain graph.
+//! A function's control-flow graph.
 
 use std::collections::HashMap;
 use std::rc::Rc;

@@ -110,9 +110,11 @@ impl<'m> Dominators<'m> {
     }
 
     /// Whether every path to `instruction` passes `dominator` first; for post-dominators, whether
-    /// every path from it does. No instruction dominates itself. Within a block, this walks it.
+    /// every path from it does. No instruction dominates itself. If both are in one block, this
+    /// walks that block.
     ///
-    /// This is about order alone: an `invoke` has no result on its unwind edge.
+    /// This tells the order alone, not whether a result can be used. An `invoke` dominates its
+    /// unwind edge, and has no result there.
     pub fn instruction_dominates(
         &self,
         dominator: Instruction<'m>,

@@ -83,27 +83,27 @@ pub struct Loop<'m> {
 }
 
 impl<'m> Loop<'m> {
-    /// The only block through which it is entered.
+    /// The only block through which the loop is entered.
     pub fn header(&self) -> Block<'m> {
         self.all.cfg.blocks()[self.all.forest.header(self.id)]
     }
 
-    /// The function that it is in.
+    /// The function that holds the loop.
     pub fn function(&self) -> Function<'m> {
         self.header().function()
     }
 
-    /// How deep it is nested: 1 for an outermost loop.
+    /// How deep the loop is nested: 1 for an outermost loop.
     pub fn depth(&self) -> usize {
         self.all.forest.depth(self.id)
     }
 
-    /// Its blocks: the header, its other own blocks, then those of inner loops.
+    /// The loop's blocks: the header, its other own blocks, then those of inner loops.
     pub fn blocks(&self) -> Vec<Block<'m>> {
         self.all.cfg.blocks_of(self.all.forest.nodes(self.id))
     }
 
-    /// Whether `block` is in it, or in a loop inside it.
+    /// Whether `block` is in this loop, or in one inside it.
     pub fn contains(&self, block: Block<'m>) -> bool {
         self.all
             .cfg
@@ -122,33 +122,33 @@ impl<'m> Loop<'m> {
         .then_some(block)
     }
 
-    /// Its blocks that jump to the header.
+    /// The loop's blocks that jump to the header.
     pub fn latches(&self) -> Vec<Block<'m>> {
         self.all
             .cfg
             .blocks_of(&self.all.forest.latches(self.all.cfg.graph(), self.id))
     }
 
-    /// Its blocks that may leave it.
+    /// The loop's blocks that have an edge out of it.
     pub fn exiting_blocks(&self) -> Vec<Block<'m>> {
         self.all
             .cfg
             .blocks_of(&self.all.forest.exiting(self.all.cfg.graph(), self.id))
     }
 
-    /// The blocks outside that it may go to, each once.
+    /// The blocks outside that the loop may go to, each once.
     pub fn exit_blocks(&self) -> Vec<Block<'m>> {
         self.all
             .cfg
             .blocks_of(&self.all.forest.exits(self.all.cfg.graph(), self.id))
     }
 
-    /// The loop directly around it.
+    /// The loop directly around this one.
     pub fn parent(&self) -> Option<Self> {
         Some(self.all.get(self.all.forest.parent(self.id)?))
     }
 
-    /// The loops directly inside it.
+    /// The loops directly inside this one.
     pub fn children(&self) -> Vec<Self> {
         self.all
             .forest

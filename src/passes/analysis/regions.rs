@@ -74,7 +74,8 @@ impl<'m> Regions<'m> {
     }
 }
 
-/// Blocks that are entered only at one of them, and left only for one block outside.
+/// A set of blocks that control enters only at one of them, and leaves only for one block outside.
+/// This is LLVM's term, and has nothing to do with the regions that markers span.
 #[derive(Clone)]
 pub struct Region<'m> {
     all: Regions<'m>,
@@ -82,17 +83,17 @@ pub struct Region<'m> {
 }
 
 impl<'m> Region<'m> {
-    /// The block through which it is entered.
+    /// The block through which the region is entered.
     pub fn entry(&self) -> Block<'m> {
         self.all.cfg.blocks()[self.all.tree.entry(self.id)]
     }
 
-    /// The block after it. The region of the whole function has none.
+    /// The block after the region. The region of the whole function has none.
     pub fn exit(&self) -> Option<Block<'m>> {
         Some(self.all.cfg.blocks()[self.all.tree.exit(self.id)?])
     }
 
-    /// Its blocks, entry first, with those of inner regions and without the exit.
+    /// The region's blocks, entry first, with those of inner regions and without the exit.
     pub fn blocks(&self) -> Vec<Block<'m>> {
         self.all.cfg.blocks_of(
             &self
@@ -103,19 +104,19 @@ impl<'m> Region<'m> {
         )
     }
 
-    /// Whether `block` is in it, or in a region inside it.
+    /// Whether `block` is in this region, or in one inside it.
     pub fn contains(&self, block: Block<'m>) -> bool {
         let (tree, entry) = (&self.all.dominators, self.entry());
         let is_past = |exit| tree.dominates(entry, exit) && tree.dominates(exit, block);
         tree.contains(block) && tree.dominates(entry, block) && !self.exit().is_some_and(is_past)
     }
 
-    /// The region directly around it.
+    /// The region directly around this one.
     pub fn parent(&self) -> Option<Self> {
         Some(self.all.get(self.all.tree.parent(self.id)?))
     }
 
-    /// The regions directly inside it.
+    /// The regions directly inside this one.
     pub fn children(&self) -> Vec<Self> {
         self.all
             .tree

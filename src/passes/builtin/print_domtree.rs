@@ -1,4 +1,5 @@
-//! `print-domtree` and `print-postdomtree`: opt's layout, without its search numbers.
+//! `print-domtree` and `print-postdomtree`: each tree as opt prints it, but without the depth-first
+//! numbers.
 
 use super::indentation::indent;
 use crate::graph::DominatorTree;

@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 pub(super) fn run<'m>(function: Function<'m>, cx: &Context<'m>) -> Result<Changed> {
     writeln!(cx, "Loop info for function '{}':", function.display_name());
-    // Taken from the end, which gives opt's order: outermost loops last to first.
+    // opt prints the outermost loops last to first, so they are taken from the end.
     let mut pending = cx.loops(function).top_level();
     if pending.is_empty() {
         return Ok(Changed::No);

@@ -45,11 +45,11 @@ impl Bytes {
 #[repr(C)]
 #[derive(Debug)]
 pub struct Plugin {
-    /// Its [`VERSION`]. This field comes first in every version.
+    /// The [`VERSION`] that the plugin was built for. This field comes first in every version.
     pub abi_version: u32,
-    /// The LLVM release whose bitcode it reads and writes.
+    /// The LLVM release whose bitcode the plugin reads and writes.
     pub llvm_major: u32,
-    /// Its passes.
+    /// The first of the plugin's passes.
     pub passes: *const PassInfo,
     /// How many there are.
     pub pass_count: usize,
@@ -61,13 +61,13 @@ pub struct Plugin {
 #[repr(C)]
 #[derive(Debug)]
 pub struct PassInfo {
-    /// Its name, in UTF-8.
+    /// The pass's name, in UTF-8.
     pub name: Bytes,
-    /// What it does, in UTF-8.
+    /// What the pass does, in UTF-8.
     pub description: Bytes,
     /// [`EARLY`] and [`ALWAYS`], or 0.
     pub flags: u32,
-    /// Its options.
+    /// The first of the pass's options.
     pub options: *const OptionInfo,
     /// How many there are.
     pub option_count: usize,
@@ -77,11 +77,11 @@ pub struct PassInfo {
 #[repr(C)]
 #[derive(Debug)]
 pub struct OptionInfo {
-    /// Its name.
+    /// The option's name.
     pub name: Bytes,
-    /// Its value if the user gives none. For a switch, that is `true` or `false`.
+    /// The option's value if the user gives none. For a switch, that is `true` or `false`.
     pub default: Bytes,
-    /// What it does.
+    /// What the option does.
     pub description: Bytes,
 }
 
@@ -101,7 +101,7 @@ pub type Run = unsafe extern "C" fn(
     host: *mut c_void,
 );
 
-/// Takes a copy of one result: a [`REPORT`], [`MODULE`] or [`ERROR`].
+/// The host's callback, which copies one result: a [`REPORT`], [`MODULE`] or [`ERROR`].
 pub type Reply = unsafe extern "C" fn(host: *mut c_void, kind: u32, content: Bytes);
 
 /// Text that the pass printed.
