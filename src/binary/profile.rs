@@ -103,6 +103,8 @@ pub struct Profile {
     pub warnings: Vec<String>,
     /// Whether the times were simulated or estimated.
     pub origin: Provenance,
+    /// The last file of statistics, kept so that the cost model need not read it again.
+    pub stats: Option<Stats>,
     /// If a named region of interest started, the counts of that and of the whole run. The
     /// profile's own counts are those of one of the two.
     pub spans: Vec<(RunSpan, Profile)>,
@@ -248,6 +250,7 @@ impl Profile {
                 to: positions[to],
                 count,
             }));
+        self.stats = Some(stats);
         Ok(())
     }
 

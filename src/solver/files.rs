@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::doubts::{Doubts, LEAST_MARKER_INSTRUCTIONS};
-use super::join::{MAX_MISSING_SHARE, MAX_TOTAL_COUNT};
+use super::join::{MAX_MISSING_SHARE, MAX_TOTAL_COUNT, Named};
 use super::model::{Model, Passage, SharedLine};
 use crate::format::ids::RegionId;
 use crate::format::sniper_reuse::{REUSE_FILE, Reuse};
@@ -15,10 +15,10 @@ use crate::format::switches::SwitchCounts;
 
 /// The files that a model is read from.
 pub struct ModelFiles<'a> {
-    /// The CPU run's statistics.
-    pub cpu: &'a Path,
-    /// The PIM run's.
-    pub pim: &'a Path,
+    /// The CPU run's statistics, which the caller has read.
+    pub cpu: Named<'a, Stats>,
+    /// The same for the PIM run.
+    pub pim: Named<'a, Stats>,
     /// The CPU run's reuse file.
     pub reuse: &'a Path,
     /// Traced switch counts, to take in place of the reuse file's.
@@ -30,12 +30,9 @@ pub struct ModelFiles<'a> {
 impl ModelFiles<'_> {
     /// It is an error if the files come from different programs.
     pub fn read(&self) -> Result<Model> {
-        let Self {
-            cpu, pim, reuse, ..
-        } = *self;
-        let stats = Stats::read(cpu)?;
-        let (on_pim, records) = (Stats::read(pim)?, Reuse::read(reuse)?);
-        let mut model = Model::join((cpu, &stats), (pim, &on_pim), (reuse, &records))?;
+        let ((cpu, stats), reuse) = (self.cpu, self.reuse);
+        let records = Reuse::read(reuse)?;
+        let mut model = Model::join(self.cpu, self.pim, (reuse, &records))?;
         let misfit = |file: &Path| format!("{} does not fit {}", file.display(), cpu.display());
         if let Some(file) = self.switches {
             let counts = SwitchCounts::read(file)?;
@@ -55,7 +52,7 @@ impl ModelFiles<'_> {
                 reuse.display()
             ));
         }
-        let mut doubts = Doubts::of(&stats, &model.passages, LEAST_MARKER_INSTRUCTIONS);
+        let mut doubts = Doubts::of(stats, &model.passages, LEAST_MARKER_INSTRUCTIONS);
         let sign = doubts.false_switches.take();
         model.false_switches = sign.map(|sign| format!("{}: {sign}", cpu.display()));
         model.timing_doubts = doubts.warnings(cpu);

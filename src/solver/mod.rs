@@ -17,5 +17,6 @@ mod sweep;
 
 pub use cost::{Breakdown, CostKind, Costs, MAX_COST_NS, speedup};
 pub use files::ModelFiles;
+pub use join::Named;
 pub use model::Model;
 pub use sweep::{Interval, Sweep};

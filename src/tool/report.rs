@@ -83,16 +83,18 @@ impl Args {
         let files = Vec::from_iter(runs.counts.iter().chain(&runs.timed).cloned());
         let profile = Profile::load_span(binary, &files, self.span.span())?;
         let decisions = self.decisions.as_deref();
-        let comparison = SideBySide::read(binary, &runs, decisions, &self.model)?;
-        let estimates = runs.timed.iter().chain(&runs.pim);
-        let traffic = estimates.map(|file| EstimatedRun::beside(binary, file));
+        let comparison = SideBySide::read(binary, &runs, &profile, decisions, &self.model)?;
+        let profiles = [&profile].into_iter().chain(&comparison.pim);
+        let traffic = (runs.timed.iter().chain(&runs.pim).zip(profiles))
+            .map(|(file, profile)| EstimatedRun::beside(binary, file, profile))
+            .collect::<Result<_>>()?;
         let named = [("program", self.binary.as_path())].into_iter();
         let named = (named.chain(runs.roles())).chain(decisions.map(|it| ("decisions", it)));
         Ok(ReportData {
             binary,
             inputs: (named.map(|(role, path)| (role, path.display().to_string()))).collect(),
             warnings: [&profile.warnings[..], &comparison.warnings].concat(),
-            traffic: traffic.collect::<Result<_>>()?,
+            traffic,
             profile,
             comparison,
         })

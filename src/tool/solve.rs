@@ -14,6 +14,7 @@ use super::table::{Cell, Format, FormatOption, Table};
 use crate::binary::{Binary, Contents};
 use crate::format::decisions::{self, Side, SixDigits};
 use crate::format::ids::RegionId;
+use crate::format::sniper_stats::Stats;
 use crate::solver::{Breakdown, CostKind, Costs, MAX_COST_NS, Model, Sweep, speedup};
 
 /// The options of `pimtool solve`.
@@ -130,7 +131,8 @@ impl Args {
         };
         let (output, plot) = (create(self.output.as_deref())?, create(plot.as_deref())?);
 
-        let model = self.model.read(&self.cpu, &self.pim, &self.reuse)?;
+        let (cpu, pim) = (Stats::read(&self.cpu)?, Stats::read(&self.pim)?);
+        let model = (self.model).read((&self.cpu, &cpu), (&self.pim, &pim), &self.reuse)?;
         self.check(&model)?;
         let contents = self.binary.as_deref().map(Contents::open).transpose()?;
         let binary = contents.as_ref().map(Binary::parse).transpose()?;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::solver::{Costs, MAX_COST_NS, Model, ModelFiles};
+use crate::format::sniper_stats::Stats;
+use crate::solver::{Costs, MAX_COST_NS, Model, ModelFiles, Named};
 
 /// How to read the profiles, and what moving between the sides costs.
 #[derive(clap::Args)]
@@ -55,7 +56,7 @@ impl ModelOptions {
         }
     }
 
-    pub fn read(&self, cpu: &Path, pim: &Path, reuse: &Path) -> Result<Model> {
+    pub fn read(&self, cpu: Named<Stats>, pim: Named<Stats>, reuse: &Path) -> Result<Model> {
         let files = ModelFiles {
             cpu,
             pim,

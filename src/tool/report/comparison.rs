@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::runs::Runs;
 use crate::binary::profile::{Locator, Profile};
 use crate::binary::{Binary, Position};
 use crate::format::decisions::{Decisions, Side};
-use crate::solver::{Costs, Model};
+use crate::format::sniper_stats::Stats;
+use crate::solver::{Costs, Model, Named};
 use crate::tool::placement::{Located, OffloadEffect};
 use crate::tool::solve_options::ModelOptions;
 
@@ -33,9 +34,11 @@ pub struct Placed {
 }
 
 impl SideBySide {
+    /// `timed` is the profile that was read from [`Runs::timed`].
     pub fn read(
         binary: &Binary,
         runs: &Runs,
+        timed: &Profile,
         decisions: Option<&Path>,
         options: &ModelOptions,
     ) -> Result<Self> {
@@ -46,7 +49,7 @@ impl SideBySide {
         };
         let mut profile = Profile::read(binary, std::slice::from_ref(pim))?;
         comparison.warnings.append(&mut profile.warnings);
-        comparison.pim = Some(profile);
+        let profile = comparison.pim.insert(profile);
         let Some(reuse) = &runs.reuse else {
             comparison.warnings.push(format!(
                 "there is no pimprofreuse.out beside {}, so switches and the speed-up are \
@@ -55,7 +58,7 @@ impl SideBySide {
             ));
             return Ok(comparison);
         };
-        let model = options.read(cpu, pim, reuse)?;
+        let model = options.read(stats_of(cpu, timed)?, stats_of(pim, profile)?, reuse)?;
         (comparison.warnings).extend_from_slice(&model.warnings);
         match options.obstacle(&model).or(model.false_switches.clone()) {
             Some(obstacle) => {
@@ -106,6 +109,12 @@ impl SideBySide {
             times_ns: [model.time_on(Side::Cpu), model.time_on(Side::Pim), time_ns],
         });
     }
+}
+
+/// The statistics in `profile`, which was read from `file`.
+fn stats_of<'a>(file: &'a Path, profile: &'a Profile) -> Result<Named<'a, Stats>> {
+    let complaint = || format!("{} holds counts, and not times", file.display());
+    Ok((file, profile.stats.as_ref().with_context(complaint)?))
 }
 
 /// A region that the decisions do not name stays on the CPU.

@@ -32,13 +32,13 @@ pub struct Roof<'a> {
 }
 
 impl EstimatedRun {
-    /// Reads the estimate that the statistics in `file` are part of, if they are.
-    pub fn beside(binary: &Binary, file: &Path) -> Result<Option<Self>> {
-        let Some(estimate) = Estimate::beside(file)? else {
+    /// If `profile`, which was read from `file`, is an estimate, reads the rest of that estimate.
+    pub fn beside(binary: &Binary, file: &Path, profile: &Profile) -> Result<Option<Self>> {
+        if !profile.stats.as_ref().is_some_and(Stats::is_estimate) {
             return Ok(None);
-        };
+        }
         let locate = |region: RegionEstimate| Some((binary.position(region.id)?, region));
-        Ok(Stats::read(file)?.is_estimate().then(|| Self {
+        Ok(Estimate::beside(file)?.map(|estimate| Self {
             machine: estimate.machine,
             regions: estimate.regions.into_iter().filter_map(locate).collect(),
             unmarked_share: estimate.unmarked_share,
