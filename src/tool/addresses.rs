@@ -114,7 +114,7 @@ impl Args {
         stdout.flush()?;
         file.map(OutputFile::finish).transpose()?;
         if let Some(why) = run.ending.partial() {
-            eprintln!("pimtool: warning: the trace is partial: {why}");
+            progress::warn([format!("the trace is partial: {why}")]);
         }
         Ok(run.ending.status().into())
     }

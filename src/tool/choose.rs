@@ -94,7 +94,7 @@ impl Args {
         self.write(&rows, total, &summary)?;
         self.print(&rows, total, &summary)?;
         if added > limits.budget {
-            warn(&[over_budget(&rows, unavoidable, added)]);
+            warn([over_budget(&rows, unavoidable, added)]);
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -30,12 +30,7 @@ pub struct Args {
     #[arg(long = "machine", value_name = "NAME|FILE", default_values = ["cpu", "pim"])]
     machines: Vec<PathBuf>,
     /// Where to write each machine's files
-    #[arg(
-        short,
-        long = "directory",
-        value_name = "DIR",
-        default_value = "estimate"
-    )]
+    #[arg(short, long, value_name = "DIR", default_value = "estimate")]
     directory: PathBuf,
     /// List every region, and not just those that matter
     #[arg(long)]
@@ -168,7 +163,5 @@ fn warn(machine: &Machine, run: &ModelRun) {
         let prefix = number.map_or(String::new(), |number| format!("rank {number}: "));
         warnings.extend(own.iter().map(|warning| format!("{prefix}{warning}")));
     }
-    for warning in warnings {
-        eprintln!("pimtool: warning: {}: {warning}", machine.name);
-    }
+    progress::warn(warnings.iter().map(|it| format!("{}: {it}", machine.name)));
 }

@@ -16,7 +16,7 @@ mod installation;
 mod machine;
 mod manuals;
 mod opt;
-pub mod output_file;
+mod output_file;
 mod placement;
 mod profile;
 mod progress;
@@ -25,7 +25,7 @@ mod report;
 mod solve;
 mod solve_options;
 mod sweep_plot;
-pub mod table;
+mod table;
 mod trace;
 
 use std::io;
@@ -105,7 +105,7 @@ pub fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("pimtool: error: {error:#}");
+            progress::say("error", format_args!("{error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::output_file::OutputFile;
+use super::progress::warn;
 use crate::ir::{Module, UseListOrder};
 use crate::marking::{Settings, survey_pass};
 use crate::passes::options::split_passes;
@@ -115,10 +116,7 @@ impl Args {
             "bitcode is not for a terminal: add -S for text"
         );
         if self.text && destination.is_none() {
-            writeln!(
-                io::stderr(),
-                "pimtool: warning: no IR is written without -o; `-o -` prints it"
-            )?;
+            warn(["no IR is written without -o; `-o -` prints it"]);
         }
         let inputs = Vec::from_iter(self.load.iter().map(PathBuf::as_path).chain([file]));
         let output = destination

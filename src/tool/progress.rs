@@ -1,13 +1,21 @@
 //! What commands say on stderr: warnings, and signs of life during long work if it is a terminal.
 
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// Shows doubts about the input.
-pub fn warn(warnings: &[String]) {
+/// Prints one message, whose `kind` is error, warning or note.
+pub fn say(kind: &str, message: impl Display) {
+    // `eprintln!` would panic if stderr is a closed pipe, as in `pimtool ... 2>&1 | head`.
+    _ = writeln!(io::stderr(), "pimtool: {kind}: {message}");
+}
+
+/// Prints each of `warnings`.
+pub fn warn(warnings: impl IntoIterator<Item: Display>) {
     for warning in warnings {
-        eprintln!("pimtool: warning: {warning}");
+        say("warning", warning);
     }
 }
 

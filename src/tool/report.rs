@@ -69,9 +69,7 @@ impl Args {
         let findings = self.read(&binary)?;
         let mut out = OutputFile::create(&self.output, &[&self.binary])?;
         format_for(Some(&self.output), None, &[("html", ()), ("htm", ())])?;
-        for warning in &findings.warnings {
-            eprintln!("pimtool: warning: {warning}");
-        }
+        progress::warn(&findings.warnings);
         (self.write(&mut out, &findings))
             .with_context(|| format!("cannot write {}", self.output.display()))?;
         out.finish()?;

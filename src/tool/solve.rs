@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::output_file::{OutputFile, format_for};
 use super::placement::{Located, Show};
+use super::progress::{say, warn};
 use super::solve_options::{ModelOptions, parse_cost};
 use super::sweep_plot;
 use super::table::{Cell, Format, FormatOption, Table};
@@ -140,7 +141,7 @@ impl Args {
             .as_ref()
             .map(|binary| Located::new(binary, &model, &self.cpu));
         let located = located.transpose()?;
-        located.iter().flat_map(|it| &it.warnings).for_each(warn);
+        warn(located.iter().flat_map(|it| &it.warnings));
         let (others, chosen) = strategies(&model, &costs, self.mode);
         if let Some(mut output) = output {
             write_decisions(&mut output, &model, &others, &chosen)?;
@@ -171,11 +172,11 @@ impl Args {
             max_solves.unwrap_or_else(|| affordable_solves(&model)),
         );
         if sweep.uncertainty > 0.0 {
-            eprintln!(
-                "pimtool: warning: there may be more changes than listed, which save at most {:.2}%; \
+            warn([format!(
+                "there may be more changes than listed, which save at most {:.2}%; \
                  raise --max-solves or narrow the range",
                 (sweep.uncertainty * 1e4).ceil() / 100.0
-            );
+            )]);
         }
         if let Some(mut plot) = plot {
             sweep_plot::write(&mut plot, &model, &sweep, costs.get(kind))?;
@@ -198,17 +199,13 @@ impl Args {
             bail!("no decisions were written. {sign}");
         }
         if let Some(caveat) = model.origin.caveat() {
-            eprintln!("pimtool: note: these times come from {caveat}");
+            say("note", format_args!("these times come from {caveat}"));
         }
         let doubts =
             (model.warnings.iter().chain(&model.timing_doubts)).chain(&model.missing_regions);
-        doubts.chain(&model.false_switches).for_each(warn);
+        warn(doubts.chain(&model.false_switches));
         Ok(())
     }
-}
-
-fn warn(warning: &String) {
-    eprintln!("pimtool: warning: {warning}");
 }
 
 /// As many solves as take some seconds.

@@ -111,10 +111,9 @@ impl Quantity {
         }
         if quantity == Self::Instructions && runs[0].profile.has_times != runs[1].profile.has_times
         {
-            warn(&[
+            warn([
                 "a simulation's instructions include markers and unmarked code, and those of \
-                    a counting run do not"
-                    .into(),
+                 a counting run do not",
             ]);
         }
         Ok(quantity)

@@ -241,7 +241,7 @@ impl<'a> Hottest<'a> {
                 .of(&profile.samples[at.function][at.region])
         });
         if kind == ScopeKind::Function && inclusive.largest_guess > NOTABLE_GUESS * self.total() {
-            warn(&[format!(
+            warn([format!(
                 "with_callees rests on guesses about calls through pointers, of up to {:.0}% each",
                 100.0 * inclusive.largest_guess / self.total()
             )]);
@@ -325,7 +325,7 @@ impl<'a> Hottest<'a> {
             };
             let file = finder.open(source.file);
             if let Some(problem) = file.problem.filter(|_| seen.insert(source.file)) {
-                warn(&[format!("{}: {problem}", source.file.escape_debug())]);
+                warn([format!("{}: {problem}", source.file.escape_debug())]);
             }
             let line = file.line(source.line);
             row.text = line.map(|it| String::from_utf8_lossy(it.trim_ascii()).replace('\t', " "));
