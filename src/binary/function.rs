@@ -86,6 +86,11 @@ impl<'a> BinaryFunction<'a> {
         self.resolve(self.record.place)
     }
 
+    /// Whether it is defined in a system header, or in Rust's standard library.
+    pub fn is_library(&self) -> bool {
+        self.source().is_some_and(|it| it.is_library)
+    }
+
     /// The same line as `source` in the other files that define an equal function with this id.
     /// Their runs cannot be told apart.
     pub fn twin_sources(&self, source: Option<Source>) -> Vec<Source<'_>> {

@@ -25,7 +25,6 @@ pub fn by_line<'a>(
     profile: &Profile,
     calls: &WeighedCalls,
 ) -> Vec<LineHeat<'a>> {
-    let heat = |at: Position| (profile.measure()).of(&profile.samples[at.function][at.region]);
     let is_users = |function: usize| {
         let source = binary.functions()[function].source();
         profile.ran(function) && source.is_some_and(|it| !it.is_library)
@@ -41,7 +40,7 @@ pub fn by_line<'a>(
                 lines.extend(binary.functions()[function].region_source(region));
             }
             lines.sort_unstable();
-            let share = heat(at) / lines.len() as f64;
+            let share = profile.heat(at) / lines.len() as f64;
             let runs = lines.chunk_by(|a, b| a == b);
             parts.extend(runs.map(|run| (at, run[0], share * run.len() as f64)));
         }
@@ -49,7 +48,7 @@ pub fn by_line<'a>(
     });
     let mut lines: FxHashMap<Source, (LineHeat, f64)> = FxHashMap::default();
     let parts = parts.into_iter().flatten();
-    for (at, source, part) in parts.chain(calls.library_costs(binary, heat)) {
+    for (at, source, part) in parts.chain(calls.library_costs(binary, profile)) {
         let empty = LineHeat {
             source,
             hottest: at,

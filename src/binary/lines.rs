@@ -65,7 +65,6 @@ impl Lines {
                 .extend(part.frames.iter().map(|frame| StoredFrame {
                     file: files[frame.file as usize],
                     line: frame.line,
-
                     caller: frame.caller.map(|it| it + frames),
                 }));
         }

@@ -29,7 +29,8 @@ pub use file::{Binary, Position};
 pub use function::{BinaryFunction, Scope, ScopeKind};
 pub use instruction::{MachineInstruction, Role};
 pub use listing::{Listing, Syntax};
-pub use names::plain_name;
+pub use locator::Locator;
+pub use names::readable_name;
 pub use source::Source;
 pub use source_files::{SourceFinder, SourceOptions, SourceText};
 

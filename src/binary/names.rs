@@ -3,14 +3,23 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::function::BinaryFunction;
-use crate::format::symbol::{demangle_without_signature, with_template_depth};
+use crate::format::symbol::{demangle, demangle_without_signature, with_template_depth};
 
 /// The most characters that a name may have before its place or its id is added.
 const MAX_WIDTH: usize = 56;
 const CLONE: &str = " [clone ";
 
+/// The demangled name of `symbol`. Only a full one has template arguments and parameters.
+pub fn readable_name(symbol: &str, is_full: bool) -> String {
+    if is_full {
+        demangle(symbol)
+    } else {
+        plain_name(symbol)
+    }
+}
+
 /// The name of a function without its template arguments and parameters.
-pub fn plain_name(symbol: &str) -> String {
+pub(super) fn plain_name(symbol: &str) -> String {
     let (name, part) = split_part(&bare_name(symbol));
     // Angles in a name that was never mangled are no template arguments.
     let depth = if symbol.starts_with(&name) {

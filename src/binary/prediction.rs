@@ -11,7 +11,6 @@ const NESTED_COST: f64 = 6.0;
 const CLASSIC_COST: f64 = 8.0;
 
 /// A simulation at one granularity.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Prediction {
     /// The value of `--pim-granularity`.
     pub granularity: String,

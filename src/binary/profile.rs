@@ -8,8 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::doubts;
 use super::file::{Binary, Position};
-pub use super::locator::Locator;
-use super::locator::is_unplaced;
+use super::locator::{Locator, is_unplaced};
 use crate::format::counts::{self, Counts, RunSpan};
 use crate::format::ids::RegionId;
 use crate::format::read_files;
@@ -295,6 +294,16 @@ impl Profile {
         } else {
             Measure::Starts
         }
+    }
+
+    /// The heat of one region: its value in the best [measure](Self::measure).
+    pub fn heat(&self, at: Position) -> f64 {
+        self.measure().of(&self.samples[at.function][at.region])
+    }
+
+    /// The heat of the whole run.
+    pub fn total_heat(&self) -> f64 {
+        self.measure().of(&self.total())
     }
 
     /// Where its numbers come from, in words.

@@ -10,9 +10,8 @@ use object::{
     SectionKind, SymbolKind,
 };
 
-use super::names::plain_name;
+use super::names::readable_name;
 use crate::format::elf::{ElfImage, defined_symbols};
-use crate::format::symbol::demangle;
 
 const SLOT: &str = "@GOTPCREL";
 
@@ -87,10 +86,8 @@ impl Reference<'_> {
     pub fn text(&self, is_full: bool, short_name: Option<&str>) -> String {
         let Self { name, offset } = *self;
         let readable = short_name.unwrap_or_else(|| {
-            name.readable[usize::from(is_full)].get_or_init(|| match is_full {
-                true => demangle(&name.mangled),
-                false => plain_name(&String::from_utf8_lossy(&name.mangled)),
-            })
+            name.readable[usize::from(is_full)]
+                .get_or_init(|| readable_name(&String::from_utf8_lossy(&name.mangled), is_full))
         });
         match offset {
             0 => [readable, name.suffix].concat(),

@@ -68,7 +68,7 @@ impl Args {
             syntax: self.syntax,
             has_markers: self.markers,
             has_all_frames: self.frames,
-            has_full_names: out.has_full_names || !out.format.is_for_people(),
+            has_full_names: out.has_full_names,
             throughputs: None,
         };
         if self.mca {

@@ -8,12 +8,12 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 
 use super::destination::TableOptions;
+use super::escape::printable;
 use super::progress;
 use super::region_table::Subject;
-use super::table::{Cell, printable};
-use crate::binary::{Binary, BinaryFunction, Code, Contents, MachineInstruction, plain_name};
+use super::table::Cell;
+use crate::binary::{Binary, BinaryFunction, Code, Contents, MachineInstruction, readable_name};
 use crate::format::ids::RegionId;
-use crate::format::symbol::demangle;
 
 const COLUMNS: [&str; 6] = [
     "loop_depth",
@@ -58,21 +58,14 @@ impl Args {
         }
         let mut out = self.table.open()?;
         let is_wide = self.wide || !out.format.is_for_people();
-        let name = match out.format.is_for_people() && !out.has_full_names {
-            true => plain_name,
-            false => |symbol: &str| demangle(symbol),
-        };
+        let has_full_names = out.has_full_names;
         let wanted = FxHashSet::from_iter(functions.iter().map(|it| it.id));
         let spinner = progress::spinner("Disassembling");
         let rows = binary.map_code(
             |index| wanted.contains(&binary.functions()[index].id),
             |index, code| {
-                rows(
-                    &binary,
-                    &binary.functions()[index],
-                    code,
-                    is_wide.then_some(name),
-                )
+                let function = &binary.functions()[index];
+                rows(&binary, function, code, is_wide, has_full_names)
             },
         );
         drop(spinner);
@@ -93,14 +86,16 @@ impl Args {
     }
 }
 
-/// A row for each region. With a way to name callees, the rows have the details too.
+/// A row for each region. A wide one has the [`DETAILS`] too.
 fn rows<'a>(
     binary: &'a Binary,
     function: &'a BinaryFunction,
     code: &Code,
-    name: Option<fn(&str) -> String>,
+    is_wide: bool,
+    has_full_names: bool,
 ) -> Vec<(Subject<'a>, Vec<Cell<'a>>)> {
-    let (sizes, groups) = (code.sizes(), name.map(|_| code.by_region()));
+    let (sizes, groups) = (code.sizes(), is_wide.then(|| code.by_region()));
+    let name = |symbol| readable_name(symbol, has_full_names);
     let rows = function
         .regions()
         .iter()
@@ -114,7 +109,7 @@ fn rows<'a>(
                 region.stores.into(),
                 region.arithmetic.into(),
             ];
-            if let Some((groups, name)) = groups.as_ref().zip(name) {
+            if let Some(groups) = &groups {
                 let instructions = &groups[index];
                 cells.extend([
                     region.parent_loop.into(),

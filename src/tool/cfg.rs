@@ -8,16 +8,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
+use super::escape::printable;
 use super::output_file::{OutputFile, format_for};
 use super::progress;
 use super::region_table::Subject;
-use super::table::printable;
 use crate::binary::calls::{CallKind, WeighedCalls};
 use crate::binary::profile::Profile;
 use crate::binary::{
-    Binary, BinaryFunction, Contents, Listing, Role, ScopeKind, Syntax, plain_name,
+    Binary, BinaryFunction, Contents, Listing, Role, ScopeKind, Syntax, readable_name,
 };
-use crate::format::symbol::demangle;
 use crate::graph::DominatorTree;
 use crate::toolchain::process::Child;
 
@@ -270,11 +269,7 @@ impl Dot {
                 let next = unmarked.len();
                 let number = *unmarked.entry(symbol).or_insert(next);
                 if number == next {
-                    let name = if self.has_full_names {
-                        demangle(symbol)
-                    } else {
-                        plain_name(symbol)
-                    };
+                    let name = readable_name(symbol, self.has_full_names);
                     self.node(format_args!("u{number}"), &[name], ", style=dashed")?;
                 }
                 self.edges.push(format!("{from} -> u{number}"));

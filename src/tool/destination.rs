@@ -11,6 +11,9 @@ use super::output_file::{OutputFile, format_for};
 use super::region_table::RegionTable;
 use super::table::{Format, Table};
 
+/// How many rows of a table people get by default.
+const FIRST_ROWS: usize = 10;
+
 /// The options of a command that prints tables, for `#[command(flatten)]`. With `HAS_CHART`, it can
 /// draw a chart instead.
 #[derive(clap::Args)]
@@ -59,6 +62,7 @@ pub struct Destination {
     pub format: Format,
     /// Whether a chart was asked for instead.
     pub is_chart: bool,
+    /// Whether names keep their template arguments and parameters, as they always do in JSON and CSV.
     pub has_full_names: bool,
     file: Option<OutputFile>,
     stdout: BufWriter<io::Stdout>,
@@ -71,13 +75,14 @@ impl<const HAS_CHART: bool> TableOptions<HAS_CHART> {
         let suffixes = Vec::from_iter(suffixes.zip(Form::value_variants().iter().copied()));
         let form = format_for(self.output.as_deref(), self.format, &suffixes)?;
         let file = self.output.as_ref().map(|it| OutputFile::create(it, &[]));
+        let format = match form {
+            Some(Form::Table(format)) => format,
+            _ => Format::Text,
+        };
         Ok(Destination {
-            format: match form {
-                Some(Form::Table(format)) => format,
-                _ => Format::Text,
-            },
+            format,
             is_chart: form == Some(Form::Chart),
-            has_full_names: self.full_names,
+            has_full_names: self.full_names || !format.is_for_people(),
             file: file.transpose()?,
             stdout: BufWriter::with_capacity(1 << 16, io::stdout()),
         })
@@ -88,6 +93,11 @@ impl Destination {
     /// An empty table in the chosen format.
     pub fn region_table<'a>(&self, columns: impl IntoIterator<Item = &'a str>) -> RegionTable<'a> {
         RegionTable::new(self.format, columns).with_full_names(self.has_full_names)
+    }
+
+    /// The most rows that a table may have. `top` is the value of `--top`.
+    pub fn row_limit(&self, top: Option<usize>) -> usize {
+        (top.or(self.format.is_for_people().then_some(FIRST_ROWS))).unwrap_or(usize::MAX)
     }
 
     pub fn write_table(&mut self, table: &Table) -> io::Result<()> {

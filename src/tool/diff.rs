@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 
 use super::chart::Chart;
 use super::destination::{Destination, TableOptions};
-use super::profile::{FIRST_ROWS, SpanOption};
+use super::profile::SpanOption;
 use super::region_table::Subject;
 use super::table::{Cell, Table};
 use crate::binary::pairing::{self, Member, PairedBy};
@@ -91,11 +91,7 @@ impl Args {
         let comparison = Comparison {
             runs,
             quantity,
-            limit: (self.top).unwrap_or(if is_for_people {
-                FIRST_ROWS
-            } else {
-                usize::MAX
-            }),
+            limit: out.row_limit(self.top),
         };
         let single = (self.show).or((!is_for_people || out.is_chart).then_some(Show::Functions));
         let all = vec![Show::Totals, Show::Functions, Show::Loops];

@@ -7,8 +7,7 @@ use anyhow::Result;
 
 use super::region_table::{RegionTable, Subject};
 use super::table::{Cell, Format};
-use crate::binary::profile::Locator;
-use crate::binary::{Binary, Position, ScopeKind};
+use crate::binary::{Binary, Locator, Position, ScopeKind};
 use crate::format::decisions::Side;
 use crate::solver::{Costs, Model};
 
@@ -185,7 +184,7 @@ impl<'a> Located<'a> {
 
     fn subject(&self, index: usize) -> Subject<'a> {
         match self.positions[index] {
-            Some(at) => Subject::region(&self.binary.functions()[at.function], Some(at.region)),
+            Some(at) => Subject::at(self.binary, at),
             None => Subject::unplaced(self.model.regions[index].id),
         }
     }

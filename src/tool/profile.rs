@@ -17,9 +17,6 @@ use crate::format::counts::RunSpan;
 use forecast::Forecast;
 use hottest::{Hottest, Listed, Order};
 
-/// How many rows of a table people get by default.
-pub(super) const FIRST_ROWS: usize = 10;
-
 /// The options of `pimtool profile`.
 #[derive(clap::Args)]
 pub struct Args {
@@ -121,11 +118,7 @@ impl Args {
             calls: &calls,
             sources: &self.sources,
             order: self.sort,
-            limit: (self.top).unwrap_or(if is_for_people {
-                FIRST_ROWS
-            } else {
-                usize::MAX
-            }),
+            limit: out.row_limit(self.top),
         };
         let forecast = Forecast {
             binary: &binary,

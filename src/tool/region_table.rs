@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use super::table::{Cell, Format, Table};
-use crate::binary::{BinaryFunction, Scope, ScopeKind, Source, plain_name};
+use crate::binary::{Binary, BinaryFunction, Position, Scope, ScopeKind, Source, readable_name};
 use crate::format::ids::RegionId;
 use crate::format::symbol::demangle;
 
@@ -34,6 +34,13 @@ impl<'a> Subject<'a> {
             function: Some(function),
             written_in: None,
         }
+    }
+
+    pub fn at(binary: &'a Binary, position: Position) -> Self {
+        Self::region(
+            &binary.functions()[position.function],
+            Some(position.region),
+        )
     }
 
     pub fn scope(function: &'a BinaryFunction, kind: ScopeKind, scope: &Scope) -> Self {
@@ -75,13 +82,14 @@ impl<'a> Subject<'a> {
 
     /// The name that people see.
     pub fn label(&self, has_full_names: bool) -> Cow<'a, str> {
-        match (self.written_in, has_full_names) {
-            (None, true) => self.name.into(),
-            (None, false) => self.short_name.into(),
-            (Some(symbol), true) => format!("{} in {}", demangle(symbol), self.name).into(),
-            (Some(symbol), false) => {
-                format!("{} in {}", plain_name(symbol), self.short_name).into()
-            }
+        let name = if has_full_names {
+            self.name
+        } else {
+            self.short_name
+        };
+        match self.written_in {
+            None => name.into(),
+            Some(symbol) => format!("{} in {name}", readable_name(symbol, has_full_names)).into(),
         }
     }
 

@@ -7,8 +7,7 @@ use std::io::{self, BufWriter, Write};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use unicode_width::UnicodeWidthStr;
 
-use super::escape;
-pub use super::escape::printable;
+use super::escape::{self, printable};
 
 /// A longer cell sticks out, so that one huge C++ name does not pad every row.
 const MAX_PADDED_WIDTH: usize = 80;
@@ -89,7 +88,7 @@ macro_rules! cells_from {
 }
 cells_from!(&'a str, &'a String, String => |text| Cell::Text(Cow::from(text)));
 cells_from!(Cow<'a, str> => Cell::Text);
-cells_from!(u8, u16, u32, u64, i32, i64 => |number| Cell::Integer(i128::from(number)));
+cells_from!(u8, u32, u64, i32 => |number| Cell::Integer(i128::from(number)));
 cells_from!(usize => |number| Cell::Integer(number as i128));
 cells_from!(f64 => |number| Cell::Float(number, 2));
 

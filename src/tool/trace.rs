@@ -13,7 +13,6 @@ use anyhow::{Context, Result, ensure};
 
 use self::verdict::Verdict;
 use super::output_file::OutputFile;
-
 use crate::trace::{self, Event, Log, TraceOptions};
 
 /// The options of `pimtool trace`.

@@ -24,7 +24,6 @@ use super::system::{self, Stop, Tid};
 use super::thread::{Newcomer, Thread};
 
 /// How to trace.
-#[derive(Default)]
 pub struct TraceOptions<'a> {
     /// Gets every event.
     pub log: Option<Log<'a>>,

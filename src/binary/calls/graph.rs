@@ -187,11 +187,12 @@ impl WeighedCalls {
     pub fn library_costs<'b>(
         &self,
         binary: &'b Binary,
-        own: impl Fn(Position) -> f64,
+        profile: &Profile,
     ) -> Vec<(Position, Source<'b>, f64)> {
         let functions = binary.functions();
-        let is_library = |it: usize| functions[it].source().is_some_and(|it| it.is_library);
-        let (_, carried) = self.pass_up(&self.own_costs(own), is_library);
+        let is_library = |it: usize| functions[it].is_library();
+        let own = self.own_costs(|at| profile.heat(at));
+        let (_, carried) = self.pass_up(&own, is_library);
         let costs = self.sites.iter().zip(carried).filter_map(|(site, cost)| {
             let Position { function, region } = site.from;
             let exact = site.instruction.and_then(|it| binary.own_source(&it));

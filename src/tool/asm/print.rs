@@ -13,9 +13,10 @@ use crate::binary::{
 };
 use crate::format::ids::FunctionId;
 use crate::tool::destination::Destination;
+use crate::tool::escape::printable;
 use crate::tool::progress;
 use crate::tool::region_table::Subject;
-use crate::tool::table::{Cell, printable};
+use crate::tool::table::Cell;
 
 /// The width of an instruction's text, before the comment with its line.
 const BLANKS: &str = "                                            ";

@@ -8,12 +8,9 @@ use anyhow::{Context, Result, ensure};
 use crate::estimate::ModelRun;
 use crate::format::estimate;
 use crate::format::machine::Machine;
-use crate::format::sniper_reuse::Reuse;
-use crate::format::sniper_stats::Provenance;
+use crate::format::sniper_reuse::{REUSE_FILE, Reuse};
+use crate::format::sniper_stats::{Provenance, STATS_FILE};
 use crate::tool::output_file::OutputFile;
-
-const STATS: &str = "pimprofstats.out";
-const REUSE: &str = "pimprofreuse.out";
 
 pub struct Folders<'a> {
     directory: &'a Path,
@@ -45,7 +42,7 @@ impl<'a> Folders<'a> {
             };
             for path in folders
                 .iter()
-                .flat_map(|folder| [folder.join(STATS), folder.join(REUSE)])
+                .flat_map(|folder| [folder.join(STATS_FILE), folder.join(REUSE_FILE)])
             {
                 ensure!(
                     fs::read(&path)
@@ -56,14 +53,18 @@ impl<'a> Folders<'a> {
                     path.display()
                 );
             }
-            earlier.extend(folders.into_iter().filter(|it| it.join(STATS).exists()));
+            earlier.extend(
+                folders
+                    .into_iter()
+                    .filter(|it| it.join(STATS_FILE).exists()),
+            );
         }
         Ok(Self { directory, earlier })
     }
 
     /// Removes the earlier estimate, so that none of it passes for a part of this one.
     pub fn clear(&self) -> Result<()> {
-        let names = [STATS, REUSE, estimate::FILE_NAME];
+        let names = [STATS_FILE, REUSE_FILE, estimate::FILE_NAME];
         let paths = self
             .earlier
             .iter()
@@ -86,10 +87,10 @@ impl<'a> Folders<'a> {
                 file.finish()
             };
             write(estimate::FILE_NAME, &|out| results.estimate.write(out))?;
-            write(REUSE, &|out| {
+            write(REUSE_FILE, &|out| {
                 Reuse::write(&results.reuse, results.stats.origin, out)
             })?;
-            write(STATS, &|out| results.stats.write(out))?;
+            write(STATS_FILE, &|out| results.stats.write(out))?;
         }
         Ok(())
     }

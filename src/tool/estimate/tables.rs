@@ -25,13 +25,10 @@ pub struct Names<'a>(pub Vec<Binary<'a>>);
 
 impl Names<'_> {
     fn subject(&self, id: RegionId) -> Subject<'_> {
-        let found = self.0.iter().find_map(|binary| {
-            let position = binary.position(id)?;
-            Some(Subject::region(
-                &binary.functions()[position.function],
-                Some(position.region),
-            ))
-        });
+        let found = self
+            .0
+            .iter()
+            .find_map(|binary| Some(Subject::at(binary, binary.position(id)?)));
         found.unwrap_or_else(|| Subject::unplaced(id))
     }
 

@@ -7,8 +7,7 @@ use rustc_hash::FxHashSet;
 use crate::binary::calls::WeighedCalls;
 use crate::binary::prediction::loop_entries;
 use crate::binary::profile::{Measure, Measured, Profile};
-use crate::binary::{Binary, Position, ScopeKind, SourceFinder, SourceOptions, heat, plain_name};
-use crate::format::symbol::demangle;
+use crate::binary::{Binary, ScopeKind, SourceFinder, SourceOptions, heat, readable_name};
 use crate::tool::chart::Chart;
 use crate::tool::destination::Destination;
 use crate::tool::progress::warn;
@@ -81,11 +80,9 @@ impl<'a> Hottest<'a> {
         let has_count = has_sums && !(is_for_people && listed == Listed::Functions);
         let has_entries = rows.iter().any(|row| row.entries.is_some());
         let has_callee = !is_for_people || rows.iter().any(|row| row.callee.is_some());
-        let total = self.total();
-        let name = match is_for_people && !out.has_full_names {
-            true => plain_name,
-            false => |symbol: &str| demangle(symbol),
-        };
+        let total = profile.total_heat();
+        let has_full_names = out.has_full_names;
+        let name = |symbol: &str| readable_name(symbol, has_full_names);
         let columns: [Column; _] = [
             ("count", profile.has_counts && has_count, &|row| {
                 row.count.into()
@@ -156,7 +153,8 @@ impl<'a> Hottest<'a> {
     }
 
     pub fn draw(&self, listed: Listed, title: &str, out: &mut Destination) -> io::Result<()> {
-        let bar = |heat: f64| (heat, format!("{:.1}%", 100.0 * heat / self.total()));
+        let total = self.profile.total_heat();
+        let bar = |heat: f64| (heat, format!("{:.1}%", 100.0 * heat / total));
         let has_callees = self.order == Order::Callees;
         let rows = self.rows(listed).into_iter().map(|row| {
             let mut bars = vec![bar(row.heat)];
@@ -177,10 +175,6 @@ impl<'a> Hottest<'a> {
             rows: rows.collect(),
         };
         chart.write(out)
-    }
-
-    fn total(&self) -> f64 {
-        self.profile.measure().of(&self.profile.total())
     }
 
     /// The first rows, in order.
@@ -235,15 +229,12 @@ impl<'a> Hottest<'a> {
 
     fn scopes(&self, kind: ScopeKind) -> Vec<Row<'a>> {
         let (profile, mut rows) = (self.profile, Vec::new());
-        let inclusive = (self.calls).with_callees(|at| {
-            profile
-                .measure()
-                .of(&profile.samples[at.function][at.region])
-        });
-        if kind == ScopeKind::Function && inclusive.largest_guess > NOTABLE_GUESS * self.total() {
+        let inclusive = self.calls.with_callees(|at| profile.heat(at));
+        let total = profile.total_heat();
+        if kind == ScopeKind::Function && inclusive.largest_guess > NOTABLE_GUESS * total {
             warn([format!(
                 "with_callees rests on guesses about calls through pointers, of up to {:.0}% each",
-                100.0 * inclusive.largest_guess / self.total()
+                100.0 * inclusive.largest_guess / total
             )]);
         }
         let functions = self.binary.functions().iter().enumerate();
@@ -278,10 +269,6 @@ impl<'a> Hottest<'a> {
         rows
     }
 
-    fn subject(&self, at: Position) -> Subject<'a> {
-        Subject::region(&self.binary.functions()[at.function], Some(at.region))
-    }
-
     fn unmarked_calls(&self) -> Vec<Row<'a>> {
         let rows = self.calls.unmarked_calls().iter().map(|call| {
             let sum = self.profile.samples[call.from.function][call.from.region];
@@ -292,7 +279,7 @@ impl<'a> Hottest<'a> {
                 entries: starts.map(|it| (it as f64 * call.per_start).round() as u64),
                 callee: Some(&call.symbol),
                 is_bulk: call.is_bulk(),
-                ..self.row(self.subject(call.from), sum)
+                ..self.row(Subject::at(self.binary, call.from), sum)
             }
         });
         rows.filter(|row| row.sum != Measured::default()).collect()
@@ -303,7 +290,7 @@ impl<'a> Hottest<'a> {
         let rows = lines.map(|line| {
             let subject = Subject {
                 source: Some(line.source),
-                ..self.subject(line.hottest)
+                ..Subject::at(self.binary, line.hottest)
             };
             Row {
                 count: self.profile.samples[line.hottest.function][line.hottest.region].count,

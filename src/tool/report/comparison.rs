@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::runs::Runs;
-use crate::binary::profile::{Locator, Profile};
-use crate::binary::{Binary, Position};
+use crate::binary::profile::Profile;
+use crate::binary::{Binary, Locator, Position};
 use crate::format::decisions::{Decisions, Side};
 use crate::format::sniper_stats::Stats;
 use crate::solver::{Costs, Model, Named};

@@ -123,15 +123,14 @@ impl<'a> DetailMaker<'a> {
         else {
             return (None, &[], None, None, 0, 0, Heat(0.0), None, size);
         };
-        let sample = &self.profile.samples[at.function][at.region];
         (
             Some(region.number),
             &region.successors,
             region.in_loop,
             region.parent_loop,
             region.loop_depth,
-            sample.count,
-            Heat(self.profile.measure().of(sample)),
+            self.profile.samples[at.function][at.region].count,
+            Heat(self.profile.heat(at)),
             self.sides.get(&at).map(Side::to_string),
             size,
         )

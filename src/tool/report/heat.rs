@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use crate::binary::calls::WeighedCalls;
 use crate::binary::profile::Profile;
-use crate::binary::{Binary, Position, Source};
+use crate::binary::{Binary, Source};
 
 /// Written with no more digits than the page shows.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Heat(pub f64);
 
 impl Serialize for Heat {
@@ -23,10 +23,9 @@ impl Serialize for Heat {
 pub fn of_libraries<'a>(binary: &'a Binary, profile: &Profile) -> Vec<Vec<(Source<'a>, f64)>> {
     let functions = binary.functions();
     let mut lines = vec![Vec::new(); functions.len()];
-    let is_library = |index: usize| functions[index].source().is_some_and(|it| it.is_library);
-    if (0..functions.len()).any(|index| is_library(index) && profile.ran(index)) {
-        let heat = |at: Position| (profile.measure()).of(&profile.samples[at.function][at.region]);
-        for (at, source, heat) in WeighedCalls::new(binary, profile).library_costs(binary, heat) {
+    if (0..functions.len()).any(|index| functions[index].is_library() && profile.ran(index)) {
+        for (at, source, heat) in WeighedCalls::new(binary, profile).library_costs(binary, profile)
+        {
             lines[at.function].push((source, heat));
         }
     }

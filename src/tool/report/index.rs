@@ -75,7 +75,7 @@ impl ReportData<'_> {
             headlines: self.headlines(unit, tables.blocks.len()),
             unit: self.has_profile().then_some(unit),
             heading,
-            total: profile.measure().of(&profile.total()),
+            total: profile.total_heat(),
             counted: profile.has_counts,
             decided: !comparison.sides.is_empty(),
             roofs: (self
@@ -123,7 +123,7 @@ impl ReportData<'_> {
             ..
         } = self;
         let (measure, mut facts) = (profile.measure(), Vec::new());
-        let total = measure.of(&profile.total());
+        let total = profile.total_heat();
         let mut add = |label: &str, value: String| facts.push((label.to_owned(), value));
         let on_pim = comparison.sides.values().filter(|&&it| it == Side::Pim);
         match comparison.sides.is_empty() {

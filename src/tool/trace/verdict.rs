@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 
 use crate::format::switches::SwitchCounts;
-use crate::tool::table::printable;
+use crate::tool::escape::printable;
 use crate::trace::{Event, Fault, Finding, Report, Simulator, TracedRun};
 
 /// The messages about a traced program.
