@@ -1,11 +1,12 @@
-//! What the binary adds to the signs that a simulation's numbers would mislead.
+//! Judging whether a simulation's numbers would mislead, with the help of the machine code.
 
 use super::file::{Binary, Position};
 use crate::format::sniper_stats::Stats;
 use crate::solver::doubts::{Doubts, LEAST_MARKER_INSTRUCTIONS, Passage};
 
 /// Judges a simulation whose regions lie at `positions`. The machine code tells how long the
-/// markers are. Without `passages`, it also tells how often each block that calls nothing started.
+/// markers are. If the switches between regions, `passages`, are unknown, the starts of each block
+/// that calls nothing are derived from its length and its simulated instructions.
 pub(super) fn judge(
     binary: &Binary,
     stats: &Stats,

@@ -11,7 +11,8 @@ use crate::format::elf::ElfImage;
 pub(super) type Reader<'a> = RelocateReader<EndianSlice<'a, LittleEndian>, DroppedCode>;
 
 /// Linkers give address 0 to the functions that they drop, so a large one would seem to overlap
-/// real code. Where 0 has no other meaning, it is read as the address that DWARF reserves for those.
+/// real code. In the sections where 0 has no other meaning, this reads it as the address that DWARF
+/// reserves for dropped code.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct DroppedCode {
     is_at_zero: bool,
@@ -28,7 +29,7 @@ impl gimli::Relocate for DroppedCode {
     }
 }
 
-/// The sections that tell lines and inlined calls, unpacked and relocated.
+/// The sections that hold lines and inlined calls, unpacked and relocated.
 pub(super) struct DebugSections<'a>(DwarfSections<(SectionId, Cow<'a, [u8]>)>);
 
 impl<'a> DebugSections<'a> {

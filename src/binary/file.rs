@@ -19,16 +19,16 @@ use crate::format::elf::{Contents, ElfImage, MarkedCode, MarkedFunction};
 use crate::format::ids::{FunctionId, RegionId};
 use crate::format::work_items;
 
-/// How many candidates an ambiguous name lists.
+/// The most functions that the error about an ambiguous name lists.
 const MAX_LISTED: usize = 20;
 
 /// The marked functions of a file.
 pub struct Binary<'a> {
     path: &'a Path,
     pub(super) images: Vec<ElfImage<'a>>,
-    /// For each image.
+    /// The symbols of each image.
     pub(super) symbols: Vec<Symbols<'a>>,
-    /// For each image, once they have been read.
+    /// The source lines of each image. It is empty until they are read.
     lines: Vec<Lines>,
     paths: Arc<Paths>,
     functions: Vec<BinaryFunction<'a>>,

@@ -1,7 +1,8 @@
 //! Giving every instruction to a region.
 //!
-//! The notes only say where regions start. Terminators come after the end marker, and the back end
-//! adds code between regions and moves parts of one out of line, so the rest follows control flow.
+//! The notes in the unwind table only say where regions start. A block's last jump comes after its
+//! end marker, and the back end adds code between regions and moves parts of one out of line. So the
+//! other instructions take the region of the code that leads to them.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -12,7 +13,7 @@ use super::function::BinaryFunction;
 use super::instruction::{MachineInstruction, Notes, Role};
 use crate::format::elf::Mark;
 
-/// Code between regions is a few moves and a jump.
+/// How many instructions to follow in search of a region. Code between regions is far shorter.
 const MAX_GLUE: usize = 256;
 
 /// Sets each instruction's region, and returns how many start markers each region has.
@@ -62,7 +63,7 @@ impl<'c, 'f> Flow<'c, 'f> {
                 FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => false,
                 FlowControl::Return => false,
                 FlowControl::Exception => before.decoded.is_invalid(),
-                // The call may never return, and the jump is certain.
+                // A call may never return, so a jump to the same place is better evidence.
                 FlowControl::Call | FlowControl::IndirectCall => {
                     !is_leader[at] || before.role == Role::Marker
                 }
@@ -89,7 +90,7 @@ impl<'c, 'f> Flow<'c, 'f> {
     fn apply_notes(&mut self, body: &Range<usize>, notes: &Notes, copies: &mut [u32]) {
         let mut previous = None;
         let mut holds_entry = false;
-        // Where only some loops are marked, the rest spreads as if it were one more region.
+        // Where only some loops are marked, the other code is treated as one more region, `outside`.
         let has_gaps = self.function.region_index(0).is_none();
         let outside = self.function.regions().len();
         for &(offset, mark) in notes {
@@ -139,7 +140,8 @@ impl<'c, 'f> Flow<'c, 'f> {
         }
     }
 
-    /// Passes on the regions of the instructions in `from`, by falling through before by jumps.
+    /// Passes the regions of the instructions in `from` on to the code that they lead to: first to
+    /// what they fall into, and then to what they jump to.
     fn spread(&mut self, from: Range<usize>) {
         let mut jumps = VecDeque::new();
         for at in from {
@@ -167,7 +169,7 @@ impl<'c, 'f> Flow<'c, 'f> {
         }
     }
 
-    /// Places padding, and the code that only a jump table or the unwinder reaches.
+    /// Gives a region to padding, and to the code that only a jump table or the unwinder reaches.
     fn adopt_unreached(&mut self) {
         // For each successor of a region that jumps through a table, that region.
         let mut dispatchers = HashMap::new();

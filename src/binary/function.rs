@@ -91,8 +91,8 @@ impl<'a> BinaryFunction<'a> {
         self.source().is_some_and(|it| it.is_library)
     }
 
-    /// The same line as `source` in the other files that define an equal function with this id.
-    /// Their runs cannot be told apart.
+    /// The line that matches `source` in each *twin*: an equal function in another file. Twins share
+    /// an id, so a profile cannot tell them apart.
     pub fn twin_sources(&self, source: Option<Source>) -> Vec<Source<'_>> {
         let (Some(start), Some(source)) = (self.source(), source) else {
             return Vec::new();
@@ -126,8 +126,8 @@ impl<'a> BinaryFunction<'a> {
                 if let Some(own) = self.resolve(self.regions()[scope.head].loop_place) {
                     return Some(own);
                 }
-                // Version 1 of the map has only the blocks' lines. A rotated loop's header is its
-                // body, and lines above the function's are inlined code.
+                // Version 1 of the map has only the blocks' lines. The lowest is taken, since a rotated
+                // loop's header lies in its body. Lines above the function's own are inlined code.
                 let start = self.source()?;
                 let lines = scope
                     .regions
@@ -190,7 +190,7 @@ impl<'a> BinaryFunction<'a> {
         })
     }
 
-    /// Its blocks, its loops, or itself, by rising head.
+    /// Its blocks, its loops, or itself, in the order of their [heads](Scope::head).
     pub fn scopes(&self, kind: ScopeKind) -> Vec<Scope> {
         let all = 0..self.regions().len();
         let scope = |head, regions| Scope { head, regions };

@@ -1,4 +1,4 @@
-//! A profile's heat on the user's own lines of source.
+//! The heat of the user's own lines of source: how much of a run each takes.
 
 use rustc_hash::FxHashMap;
 
@@ -14,7 +14,7 @@ pub struct LineHeat<'a> {
     pub source: Source<'a>,
     /// The region that adds most to it.
     pub hottest: Position,
-    /// That of its instructions, and of the library's code that it leads to.
+    /// The heat of its instructions, and of the library's code that it leads to.
     pub heat: f64,
 }
 

@@ -5,21 +5,21 @@ use crate::format::elf::Mark;
 /// The notes of a body, each with the index of the instruction at its address.
 pub(super) type Notes = Vec<(usize, Mark)>;
 
-/// Whose an instruction is.
+/// Who put an instruction there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// The program's.
+    /// It is part of the program.
     Program,
-    /// The program's, but only there to align what follows: it never runs.
+    /// It only aligns what follows, and never runs.
     Padding,
-    /// pimcc's.
+    /// pimcc added it.
     Marker,
 }
 
 /// One machine instruction. The binary knows its address and its line.
 #[derive(Clone, Copy)]
 pub struct MachineInstruction {
-    /// Whose it is.
+    /// Who put it there.
     pub role: Role,
     /// Its region's index. There is none only in code that has no region markers.
     pub region: Option<usize>,

@@ -16,7 +16,7 @@ const FUNCTIONS_PER_PART: usize = 8;
 /// The lines of some code of one image.
 #[derive(Default)]
 pub(super) struct Lines {
-    /// By rising address. Each holds until the next.
+    /// By rising address. Each row covers the code up to the next one's address.
     rows: Vec<Row>,
     frames: Vec<StoredFrame>,
 }
@@ -37,7 +37,7 @@ struct StoredFrame {
 struct Builder {
     lines: Lines,
     paths: Vec<String>,
-    /// By the address of addr2line's string, which saves hashing the text.
+    /// Each path's number. The key is the address of addr2line's string, which saves hashing its text.
     files: FxHashMap<*const u8, FileNumber>,
     /// The frames of the last row, outermost first. The next row shares most of them.
     chain: Vec<u32>,

@@ -41,7 +41,8 @@ struct Operands {
     other: Option<String>,
 }
 
-/// The formatter owns its resolver, which therefore cannot borrow the symbols.
+/// Hands those names to iced's formatter. That owns its resolver, so the resolver cannot borrow the
+/// binary's symbols.
 #[derive(Clone, Default)]
 struct SharedOperands(Rc<RefCell<Operands>>);
 

@@ -8,17 +8,18 @@ use anyhow::{Result, ensure};
 use super::file::{Binary, Position};
 use crate::format::ids::RegionId;
 
-/// Whether `id` is main's wrapper, offloaded or not, or the time outside all regions.
+/// Whether `id` is in no function: it is the region around `main`, offloaded or not, or it stands for
+/// the time outside all regions.
 pub(super) fn is_unplaced(id: RegionId) -> bool {
     id.function.0 <= RegionId::MAIN.function.0
 }
 
-/// Finds the regions that the ids in a profile or a decision file name.
+/// Looks up ids in one binary, and collects warnings about those that it lacks.
 pub struct Locator<'b> {
     binary: &'b Binary<'b>,
-    /// By offload id. It is filled when first needed.
+    /// Each region by the id that it has when it is offloaded. It is filled when first needed.
     offloaded: Option<HashMap<u64, Position>>,
-    /// One for each file that fits only in part.
+    /// A warning for each file that fits the binary only in part.
     pub warnings: Vec<String>,
 }
 

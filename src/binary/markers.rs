@@ -1,4 +1,5 @@
-//! Telling pimcc's instructions from the program's.
+//! Telling pimcc's instructions from the program's. To *claim* an instruction is to give it the role
+//! [`Role::Marker`].
 
 use iced_x86::{Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
@@ -62,8 +63,8 @@ pub(super) fn recognise(
     }
 }
 
-/// Claims the load of ecx that a block which branches to itself leaves to the block before it.
-/// The instructions must have their regions.
+/// If a block branches to itself, the back end may move the load of its number into ecx to the block
+/// before it. This claims those loads. The instructions must have their regions.
 pub(super) fn recognise_hoisted(code: &mut [MachineInstruction], function: &BinaryFunction) {
     let repeats = |region: &RegionRecord| region.successors.contains(&region.number);
     if function.marker() != "pimprof" || !function.regions().iter().any(repeats) {
@@ -89,7 +90,8 @@ pub(super) fn recognise_hoisted(code: &mut [MachineInstruction], function: &Bina
             loads_rcx[region] = Some(before.any(|it| number_in_rcx(it).is_some()));
         }
     }
-    // Going backwards, the region whose end marker has been passed: a load before it is too early.
+    // The walk goes backwards, and this is the region of the last marker that it met. A load for the
+    // next block comes after a region's end marker, so an earlier one is the program's.
     let mut ended = None;
     for instruction in code.iter_mut().rev() {
         let Some(from) = instruction.region else {
@@ -109,6 +111,7 @@ pub(super) fn recognise_hoisted(code: &mut [MachineInstruction], function: &Bina
     }
 }
 
+/// Whether it is `xchg %bx,%bx`, which Sniper calls its magic instruction.
 pub(super) fn is_magic(instruction: &MachineInstruction) -> bool {
     instruction.decoded.mnemonic() == Mnemonic::Xchg
         && operands_are(instruction, Register::BX, Register::BX)
@@ -183,7 +186,8 @@ fn claim_hook_call(
     }
 }
 
-/// Where the loads before `at` begin that each put an expected constant in another register.
+/// The start of the run of loads that ends at `at`. Each must load a different register, with a
+/// constant that `expects` accepts.
 fn first_load(
     code: &[MachineInstruction],
     at: usize,

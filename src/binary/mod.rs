@@ -1,5 +1,9 @@
 //! Marked executables, shared libraries, objects and archives: their functions, the instructions
 //! of each region, and how hot those are.
+//!
+//! An *image* is one ELF file, so an archive has one for each member. A *body* is one stretch of a
+//! function's machine code. A *note* is an entry in a body's unwind table that says which region is
+//! open from an address on.
 
 pub mod calls;
 mod code;

@@ -21,7 +21,7 @@ pub fn readable_name(symbol: &str, is_full: bool) -> String {
 /// The name of a function without its template arguments and parameters.
 pub(super) fn plain_name(symbol: &str) -> String {
     let (name, part) = split_part(&bare_name(symbol));
-    // Angles in a name that was never mangled are no template arguments.
+    // In a name that was never mangled, angle brackets do not enclose template arguments.
     let depth = if symbol.starts_with(&name) {
         usize::MAX
     } else {
@@ -30,8 +30,8 @@ pub(super) fn plain_name(symbol: &str) -> String {
     cut(&with_template_depth(&name, depth)) + &part
 }
 
-/// One name for each function. Namesakes get the first of these that no other has: their
-/// parameters, their template arguments, their place, their id.
+/// A distinct name for each function. Functions that would share one add the first of these that
+/// tells them apart: their template arguments or parameters, their place, their id.
 pub(super) fn short_names(functions: &[BinaryFunction]) -> Vec<String> {
     let mut names: Vec<String> = functions.iter().map(|it| plain_name(it.symbol())).collect();
     let mut namesakes: FxHashMap<&str, Vec<usize>> = FxHashMap::default();

@@ -13,7 +13,7 @@ pub enum PairedBy {
     Id,
     /// Their function's name and their line.
     Line,
-    /// Their function's name and their order in it, for want of lines.
+    /// Their function's name and their order in it, where there are no lines to go by.
     Name,
 }
 
@@ -29,7 +29,7 @@ pub struct Pair {
     pub by: Option<PairedBy>,
 }
 
-/// The name of a function, the last part of a path, and a number.
+/// What paired scopes have in common: a function's name, a file's name, and a line or a rank.
 type Key = (String, String, u64);
 
 /// A way to pair, and the key that it gives to a scope of this kind.
@@ -38,8 +38,8 @@ type Rule = (
     fn(&BinaryFunction, ScopeKind, &Scope) -> Option<Key>,
 );
 
-/// Each rule pairs what those before it have left. Template arguments count only at first, since
-/// they may be the very sizes that differ.
+/// Each rule pairs what those before it have left. The later ones ignore template arguments,
+/// since those may be sizes that differ between the builds.
 const RULES: [Rule; 5] = [
     (PairedBy::Line, |function, kind, scope| {
         relative(function, kind, scope, function.name.clone())
@@ -121,7 +121,7 @@ pub fn pair(binaries: [&Binary; 2], kind: ScopeKind) -> Vec<Pair> {
     pairs
 }
 
-/// Counts lines from the function's own, which holds when code above it has changed.
+/// A key that counts lines from the function's first, so that edits above the function do not change it.
 fn relative(
     function: &BinaryFunction,
     kind: ScopeKind,
@@ -134,7 +134,7 @@ fn relative(
     Some((name, file_name(source.file), offset.into()))
 }
 
-/// A loop's number among those of its function, or a block's.
+/// A key from a loop's rank among those of its function, or from a block's number.
 fn ordinal(function: &BinaryFunction, kind: ScopeKind, scope: &Scope, name: String) -> Option<Key> {
     let regions = function.regions();
     let rank = match kind {

@@ -5,7 +5,7 @@ use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-/// With fewer items for each, a thread costs more than it saves.
+/// A thread that gets fewer items than this costs more than it saves.
 const ITEMS_PER_THREAD: usize = 32;
 const MAX_THREADS: usize = 8;
 

@@ -5,7 +5,8 @@ use super::function::BinaryFunction;
 use super::profile::{Measured, Profile};
 use crate::graph::Graph;
 
-/// The markers' instructions for one start and end of a region: blocks often keep rbx and rcx.
+/// The instructions of one start marker and one end marker. A block's take fewer, since rbx and rcx
+/// often keep their values between markers.
 const BLOCK_COST: f64 = 5.0;
 const NESTED_COST: f64 = 6.0;
 const CLASSIC_COST: f64 = 8.0;
@@ -79,7 +80,7 @@ pub fn predict(binary: &Binary, profile: &Profile) -> Vec<Prediction> {
 }
 
 /// For each region that heads a loop, how often the loop was entered; 0 for the others. Where the
-/// counts of blocks leave that open, it is the most that they allow.
+/// counts of blocks do not settle it, the result is the most that they allow.
 pub fn loop_entries(function: &BinaryFunction, samples: &[Measured]) -> Vec<u64> {
     let regions = function.regions();
     let is_header = |region: usize| regions[region].in_loop == Some(regions[region].number);

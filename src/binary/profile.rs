@@ -48,12 +48,12 @@ impl Sum for Measured {
     }
 }
 
-/// What makes code hot.
+/// What heat, the part of a run that some code takes, is measured in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
     /// Simulated time.
     Time,
-    /// Instructions executed, which only the counts of blocks tell.
+    /// Instructions executed. They are known only if blocks were counted.
     Instructions,
     /// Region starts.
     Starts,
@@ -107,7 +107,7 @@ pub struct Profile {
     /// If a named region of interest started, the counts of that and of the whole run. The
     /// profile's own counts are those of one of the two.
     pub spans: Vec<(RunSpan, Profile)>,
-    /// From the reuse files beside the statistics.
+    /// The switches between regions, from the reuse files beside the statistics.
     pub(super) switches: Vec<RegionSwitch>,
     has_only_blocks: bool,
 }
@@ -145,7 +145,7 @@ impl Profile {
             let bytes = read_files::read(file).with_context(|| format!("cannot read {name}"))?;
             ensure!(!bytes.is_empty(), "{name}: the file is empty");
             if counts::is_counts(&bytes) {
-                // Each file must fit by itself.
+                // Each file is checked alone, so that an error names the one that is another program's.
                 let mut own = Counts::default();
                 (own.add(&bytes).and(counts.add(&bytes))).with_context(|| name.to_string())?;
                 locator.locate(
@@ -280,7 +280,7 @@ impl Profile {
         }
     }
 
-    /// Whether [`Measured::executed`] means something.
+    /// Whether [`Measured::executed`] is known.
     pub fn has_instructions(&self) -> bool {
         self.has_counts && self.has_only_blocks
     }

@@ -11,7 +11,7 @@ use crate::format::block_map::is_library_path;
 pub struct Source<'a> {
     /// The path that the compiler saw. One file has one spelling in a binary.
     pub file: &'a str,
-    /// From 1.
+    /// Counted from 1.
     pub line: u32,
     /// The shortest end of the path that no other file of the binary has.
     pub short_file: &'a str,
@@ -38,7 +38,7 @@ pub(super) type FileNumber = u32;
 #[derive(Clone, Default)]
 pub(super) struct Paths {
     files: Vec<SourcePath>,
-    /// By every spelling, and by the path without `.` and `..`.
+    /// Each file's number, under every spelling and under its path without `.` and `..`.
     numbers: FxHashMap<String, FileNumber>,
 }
 
@@ -46,6 +46,7 @@ pub(super) struct Paths {
 struct SourcePath {
     /// It keeps its `..`, which may follow a symbolic link.
     path: String,
+    /// The path without `..`.
     resolved: String,
     /// Where the short path starts in `resolved`.
     short_start: usize,
@@ -53,7 +54,7 @@ struct SourcePath {
 }
 
 impl Paths {
-    /// Call [`shorten`](Self::shorten) after the last.
+    /// Adds a file, unless it is known. Call [`shorten`](Self::shorten) after adding the last.
     pub fn add(&mut self, spelling: &str) -> FileNumber {
         if let Some(number) = self.number(spelling) {
             return number;

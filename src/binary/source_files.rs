@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::file::Binary;
 use crate::format::read_files;
 
-/// Generated code can be one huge line, which nobody reads.
+/// Longer lines are cut, since generated code can be one huge line.
 const MAX_LINE_BYTES: usize = 400;
 
 /// The option that says where sources are now, for `#[command(flatten)]`.
@@ -99,10 +99,10 @@ impl SourceFinder {
         })
     }
 
-    /// Where the file may be, and whether it is the same file there, if its place tells that.
+    /// Where the file may be. A file of Rust's library comes with whether it is of the right version.
     fn candidates(&self, path: &str) -> Vec<(PathBuf, Option<bool>)> {
         let recorded = Path::new(path);
-        // As with -ffile-prefix-map, the last option comes first.
+        // As with -ffile-prefix-map, the last option wins.
         let mapped = self
             .options
             .source_map

@@ -37,7 +37,7 @@ pub(super) struct SymbolName<'a> {
     pub mangled: Cow<'a, [u8]>,
     /// Where the symbol itself is, if this image defines it.
     pub definition: Option<u64>,
-    /// Says that this is the symbol's slot in a table, not the symbol.
+    /// Such as `@plt`, if the name stands for the symbol's entry in a table. Otherwise it is empty.
     suffix: &'static str,
     /// The short form and the full one.
     readable: [OnceLock<String>; 2],
@@ -98,7 +98,8 @@ impl Reference<'_> {
 }
 
 impl<'a> Symbols<'a> {
-    /// `functions` gives the address, size and symbol of marked code, which outlast `strip`.
+    /// `functions` gives the address, size and symbol of each marked body. They come from the block
+    /// map and the unwind table, so marked code has names even after `strip`.
     pub fn read(
         image: &ElfImage<'a>,
         functions: Vec<(u64, usize, String)>,
@@ -285,7 +286,8 @@ fn covering<'s>(placed: &'s [Placed], address: u64) -> Option<Reference<'s>> {
 }
 
 impl Relocation {
-    /// The processor counts from the end of the instruction, and the addend makes up for that.
+    /// The offset from the symbol. A relative address counts from the end of the instruction, so its
+    /// addend also holds the distance to there, which this takes out.
     fn offset(&self, instruction: &Instruction) -> i64 {
         let to_end = instruction.next_ip().wrapping_sub(self.address);
         (self.addend).wrapping_add_unsigned(if self.is_relative { to_end } else { 0 })

@@ -9,8 +9,9 @@ use crate::format::ids::RegionId;
 use crate::format::sniper_reuse::{REUSE_FILE, Reuse};
 use crate::format::sniper_stats::{RegionStats, Stats};
 
-/// Sniper charges an instruction when it leaves the core's window of 128, so at least half the time
-/// of a shorter stay than this lands on whatever follows it.
+/// A *stay* in a region lasts from a switch to it until the next switch. Sniper charges an
+/// instruction when it leaves the core's window of 128. So if a stay has fewer instructions than
+/// this, at least half its time is charged to whatever follows it.
 const SHORTEST_TIMED_STAY: u64 = 256;
 /// No marker is shorter than a load of its command and the `xchg`.
 pub const LEAST_MARKER_INSTRUCTIONS: f64 = 2.0;
@@ -108,7 +109,8 @@ fn false_switches(
     let is_measured = |at: usize| instructions[at] > 0 && regions[at].id != RegionId::OUTSIDE;
     let is_overrun = |at: usize| stays[at] > instructions[at].saturating_add(SHIFTED_INSTRUCTIONS);
 
-    // Switches among regions that ran only outside it are free, as those take no time on any side.
+    // Switches among regions that ran only outside the region of interest do not matter: those
+    // regions take no time on either side.
     let mut suspect: HashMap<usize, f64> = HashMap::new();
     for &(from, to, count) in passages {
         if (is_measured(from) || is_measured(to))

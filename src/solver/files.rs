@@ -92,7 +92,8 @@ impl Model {
     }
 }
 
-/// Another run may pass through a little code that the simulated one did not.
+/// Fails unless nearly `all` of another run's counts are in regions that the simulation has, which
+/// are the `known` ones. That run may pass through a little code that the simulated one did not.
 fn ensure_fit(
     what: &str,
     all: impl Iterator<Item = u64>,

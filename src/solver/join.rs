@@ -10,9 +10,10 @@ use crate::format::ids::{FunctionId, RegionId};
 use crate::format::sniper_reuse::Reuse;
 use crate::format::sniper_stats::{Provenance, RegionStats, Stats};
 
-/// Far beyond any simulation. The limit keeps the minimum cut's sums within 128 bits.
+/// No simulation comes near this limit. It keeps the minimum cut's sums within 128 bits.
 pub(super) const MAX_TOTAL_COUNT: u64 = 1 << 62;
-/// The thread count selects a little code, so a PIM run may lack this share of the CPU run's time.
+/// A PIM run may lack regions with this share of the CPU run's time, since a program takes slightly
+/// different paths with another number of threads.
 pub(super) const MAX_MISSING_SHARE: f64 = 0.01;
 
 /// What a file holds, with the name by which messages call it.
@@ -207,7 +208,7 @@ impl Model {
 
 /// The slowest region of the CPU run that shows the PIM run to be of other code.
 ///
-/// Runs of one program differ a little, since the thread count selects code, and different programs
+/// Runs of one program differ a little with the number of threads, and different programs
 /// share library functions. So most of each run, by regions or by time, must be foreign to the other.
 fn sign_of_another_program<'a>(cpu: &'a Stats, pim: &Stats) -> Option<&'a RegionStats> {
     fn own_code(run: &Stats) -> impl Iterator<Item = &RegionStats> {

@@ -4,6 +4,10 @@
 //! the model's other methods say where a placement's time goes. A placement is one [`Side`] for
 //! each of [`Model::regions`].
 //!
+//! A *switch* is control passing from one region to another. A *reuse segment* is a set of regions
+//! that used one cache line between two writes to it. Each has a cost only if it spans both sides.
+//! A *BBLID* is the number by which one run's files name a region.
+//!
 //! [`Side`]: crate::format::decisions::Side
 
 mod cost;

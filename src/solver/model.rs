@@ -38,14 +38,14 @@ pub struct Transition {
 /// The region left, the region entered, and how often one thread did so.
 pub type Passage = (usize, usize, u64);
 
-/// Regions that share a cache line, as indices into [`Model::regions`].
+/// A reuse segment: regions that share a cache line, as indices into [`Model::regions`].
 #[derive(Clone, Debug)]
 pub struct SharedLine {
     /// The region that has the line first.
     pub head: usize,
     /// The rest, each once. There is at least one.
     pub others: Vec<usize>,
-    /// The sum over all threads.
+    /// How often they shared one, in all threads.
     pub count: u64,
 }
 
@@ -58,16 +58,16 @@ pub struct Model {
     pub switches: Vec<Transition>,
     /// The same switches, thread by thread.
     pub(super) passages: Vec<Passage>,
-    /// Each segment once.
+    /// The reuse segments, each once.
     pub segments: Vec<SharedLine>,
     /// Whether the times were simulated, or those of either run estimated.
     pub origin: Provenance,
     /// Doubts about how the profiles fit together, to show to the user.
     pub warnings: Vec<String>,
-    /// Doubts about the CPU run's times, likewise.
+    /// Doubts about the CPU run's times, to show to the user.
     pub timing_doubts: Vec<String>,
     /// Why the PIM run's times would give a false answer, if they would.
     pub missing_regions: Option<String>,
-    /// Why the switch counts would, if they would.
+    /// Why the switch counts would give a false answer, if they would.
     pub false_switches: Option<String>,
 }

@@ -5,7 +5,7 @@ use super::model::Model;
 use crate::format::decisions::Side;
 use crate::graph::min_cut::Network;
 
-/// Sniper's own unit. Whole numbers make the cut exact, ties included.
+/// A time in Sniper's own unit. Whole numbers make the cut exact, ties included.
 fn femtoseconds(ns: f64) -> i128 {
     (ns * 1e6).round() as i128
 }
@@ -32,7 +32,8 @@ impl Model {
                 network.link(segment.head, other, from_cpu, from_pim);
                 continue;
             }
-            // Routing through one node charges once, however many regions are on the far side.
+            // The arcs go through one extra node, so that the segment is charged once, however many
+            // of its regions are on the other side.
             for (out, back) in [(from_cpu, 0), (0, from_pim)] {
                 let any_other = network.add_node(0, 0);
                 network.link(segment.head, any_other, out, back);

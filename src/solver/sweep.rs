@@ -59,6 +59,7 @@ struct Solved {
 }
 
 impl Solved {
+    /// The cost at which this placement and `next` take the same time.
     fn meets(&self, next: &Self) -> f64 {
         let steeper_by = self.line.payments - next.line.payments;
         if steeper_by <= 0.0 {
@@ -67,7 +68,8 @@ impl Solved {
         ((next.line.base_ns - self.line.base_ns) / steeper_by).clamp(self.at_ns, next.at_ns)
     }
 
-    /// The optimum is concave, so it lies between the two lines and the chord under them.
+    /// The largest fraction of the time that an unknown placement could save between this one and
+    /// `next`. The optimum is concave, so it lies between their lines and the chord under them.
     fn possible_saving(&self, next: &Self) -> f64 {
         let at = self.meets(next);
         if self.settled || at == self.at_ns || at == next.at_ns {

@@ -35,7 +35,7 @@ pub struct Args {
     /// Trace outside the region of interest too
     #[arg(long)]
     whole_run: bool,
-    /// Stop the program after N lines
+    /// Stop the program after N lines of the trace
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     stop_after: Option<u64>,
     /// The MPI rank to trace

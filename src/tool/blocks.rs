@@ -23,7 +23,7 @@ const COLUMNS: [&str; 6] = [
     "stores",
     "arithmetic",
 ];
-/// These would make aligned text too wide to read.
+/// The columns that text has only with `--wide`, since they make it hard to read.
 const DETAILS: [&str; 5] = ["parent_loop", "successors", "callees", "ranges", "member"];
 
 /// The options of `pimtool blocks`.

@@ -13,7 +13,7 @@ const LINE: f64 = 22.0;
 const BAR: f64 = 14.0;
 const ROW_GAP: f64 = 8.0;
 const PLOT_WIDTH: f64 = 400.0;
-/// They differ in lightness too, for print in grey.
+/// The bars' colours differ in lightness too, so that they can be printed in grey.
 const COLOURS: [&str; 2] = ["#2f62ad", "#f0a73a"];
 
 /// Labelled rows of horizontal bars, on one scale.

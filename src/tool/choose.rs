@@ -236,7 +236,7 @@ fn summary(rows: &[Row], total: f64, added: f64, is_of_roi: bool) -> Vec<String>
     ]
 }
 
-/// Only what cannot be left out can exceed the budget.
+/// The warning that the markers exceed the budget. Only those that cannot be left out cause that.
 fn over_budget(rows: &[Row], unavoidable: f64, added: f64) -> String {
     let dearest = rows
         .iter()

@@ -20,7 +20,7 @@ use crate::binary::{Binary, Contents};
 use crate::estimate::{Ending, Launch, ModelRun, RepeatedInput};
 use crate::format::machine::Machine;
 
-/// A larger share of the run in unmarked code gets a warning.
+/// There is a warning if at least this share of the run is in unmarked code.
 const NOTABLE_UNMARKED_SHARE: f64 = 0.1;
 
 /// The options of `pimtool estimate`.
@@ -32,7 +32,7 @@ pub struct Args {
     /// Where to write each machine's files
     #[arg(short, long, value_name = "DIR", default_value = "estimate")]
     directory: PathBuf,
-    /// List every region, and not just those that matter
+    /// List every region, and not just those that take most of the time
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -129,7 +129,7 @@ impl Args {
             format.write_title(&mut out, "Build with -g to see source lines.")?;
         }
         let last = format!(
-            "This estimate does not see into unmarked libraries, or the misses of spills. It chooses what to\n\
+            "This estimate leaves out unmarked libraries, and cache misses of spilled registers. It chooses what to\n\
              simulate, and does not replace the simulator. Its files are in {}.",
             self.directory.display()
         );

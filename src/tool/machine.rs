@@ -11,7 +11,7 @@ use crate::format::machine::BUILT_IN;
 /// The options of `pimtool machine`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The machine
+    /// The built-in machine to print
     #[arg(value_parser = PossibleValuesParser::new(BUILT_IN.map(|(name, _)| name)))]
     name: String,
 }

@@ -41,7 +41,7 @@ use crate::driver::options::Options;
 enum Command {
     /// Say which loops belong on PIM, from one native run for each machine
     Estimate(estimate::Args),
-    /// Print a built-in machine of `estimate`, to be edited
+    /// Print the file of a machine that `estimate` has built in, as a start for your own
     Machine(machine::Args),
     /// Write an address trace for Ramulator or DRAMsim3
     Addresses(addresses::Args),

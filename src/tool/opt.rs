@@ -69,7 +69,7 @@ impl Args {
             if registry.find(name).is_ok() || registry.find(bare_name).is_ok_and(takes_options) {
                 continue;
             }
-            // opt itself judges what has parameters or nests.
+            // A name with parameters or nested passes is left for LLVM's opt to check.
             if !name.contains(['<', '(']) {
                 if llvm_names.is_empty() {
                     llvm_names = llvm::pass_names().with_context(|| {
@@ -124,7 +124,8 @@ impl Args {
             .transpose()?;
 
         let mut module = read_module(file)?;
-        // A closed pipe must not pass for success while a file is still to be written.
+        // The passes print to a buffer. A closed pipe ends pimtool with success, and that must not
+        // happen before the output file is written.
         let mut report = Vec::new();
         let outcome = pipeline.run_all(&mut module, &mut report);
         let printed = if to_stdout {
@@ -162,7 +163,7 @@ fn read_module(file: &Path) -> Result<Module> {
         (file.display().to_string(), std::fs::read(file))
     };
     let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
-    // LLVM would take it for a module, but it is what a failed step leaves.
+    // LLVM would take an empty file for a module, but it is more likely left by a failed step.
     ensure!(!bytes.is_empty(), "{name} is empty");
     let module = Module::parse(&bytes, &name)?;
     module.verify().context(name)?;

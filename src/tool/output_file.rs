@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use crate::format::read_files;
 use crate::toolchain::output::StagedOutput;
 
-/// A staged output that never takes the place of a file that was read.
+/// An output that appears only once it is finished, and never replaces a file that was read.
 pub struct OutputFile {
     writer: StagedOutput,
     path: PathBuf,

@@ -41,7 +41,7 @@ pub struct OffloadEffect {
     ran: bool,
     pub is_on_pim: bool,
     pub gain_ns: f64,
-    /// Each switch has one end on PIM, which it is charged to.
+    /// The cost of its switches between the sides. Each is charged to its region on PIM.
     pub switch_ns: f64,
 }
 

@@ -1,4 +1,4 @@
-//! What commands say on stderr: warnings, and signs of life during long work if it is a terminal.
+//! What commands say on stderr: messages, and on a terminal the progress of long work.
 
 use std::fmt::Display;
 use std::io::{self, Write};

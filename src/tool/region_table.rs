@@ -69,7 +69,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// The same line in the other files whose equal function shares the id.
+    /// Its line in each twin, which is an equal function with the same id in another file.
     pub fn twins(&self) -> Vec<Source<'a>> {
         (self.function).map_or(Vec::new(), |function| function.twin_sources(self.source))
     }

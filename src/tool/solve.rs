@@ -208,7 +208,7 @@ impl Args {
     }
 }
 
-/// As many solves as take some seconds.
+/// How many times the model can be solved in a few seconds.
 fn affordable_solves(model: &Model) -> usize {
     let size = model.regions.len() + model.switches.len() + 4 * model.segments.len();
     (20_000_000 / size.max(1)).clamp(16, 1000)

@@ -14,25 +14,26 @@ pub struct ModelOptions {
     /// Take the switch counts from this file of `pimtool trace --switches`, and not from Sniper's
     #[arg(long, value_name = "FILE")]
     switches: Option<PathBuf>,
-    /// Take the reuse segments from the files in this folder, such as an estimate's folder cpu
+    /// Take the reuse segments, which say what regions share cache lines, from the run in this
+    /// folder, such as estimate/cpu
     #[arg(long, value_name = "FOLDER")]
     segments: Option<PathBuf>,
     /// Go on although the PIM run lacks regions that matter, and take them as free there
     #[arg(long)]
     allow_missing: bool,
-    /// Control passing to the other side, in nanoseconds
+    /// The cost of control passing between the CPU and PIM, in nanoseconds
     #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.switch)]
     switch_cost: f64,
-    /// The CPU writing back a cache line, in nanoseconds
+    /// The cost of the CPU writing back a cache line, in nanoseconds
     #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.cpu_flush)]
     cpu_flush_cost: f64,
-    /// PIM writing back a cache line, in nanoseconds
+    /// The cost of PIM writing back a cache line, in nanoseconds
     #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.pim_flush)]
     pim_flush_cost: f64,
-    /// The CPU loading a cache line, in nanoseconds
+    /// The cost of the CPU loading a cache line, in nanoseconds
     #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.cpu_fetch)]
     cpu_fetch_cost: f64,
-    /// PIM loading a cache line, in nanoseconds
+    /// The cost of PIM loading a cache line, in nanoseconds
     #[arg(long, value_name = "NS", value_parser = parse_cost, default_value_t = Costs::DEFAULT.pim_fetch)]
     pim_fetch_cost: f64,
 }

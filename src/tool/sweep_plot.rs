@@ -126,7 +126,8 @@ pub fn write(
 
 fn time_panel(out: &mut impl Write, model: &Model, sweep: &Sweep, x: &Axis) -> io::Result<()> {
     let [cpu_only, pim_only] = [Side::Cpu, Side::Pim].map(|side| model.time_on(side));
-    // The optimum is never above the better extreme, and a far worse one would flatten it.
+    // The optimum is never above the faster of the two. A far slower one is left off the scale, since
+    // it would flatten the curve.
     let (better, worse) = (cpu_only.min(pim_only), cpu_only.max(pim_only));
     let top = (1.1 * if worse > 3.0 * better { better } else { worse }).max(1.0);
     let (unit_ns, unit) = unit_for(top);

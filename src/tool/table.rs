@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::escape::{self, printable};
 
-/// A longer cell sticks out, so that one huge C++ name does not pad every row.
+/// No column is padded beyond this width, so that one huge C++ name does not widen every row.
 const MAX_PADDED_WIDTH: usize = 80;
 
 /// How a table is printed.
@@ -300,6 +300,7 @@ impl<'a> Table<'a> {
             for cell in row {
                 field.clear();
                 cell.append_to(&mut field, Format::Csv);
+                // A spreadsheet would run such text as a formula, unless a quote comes first.
                 let is_formula = field.starts_with(['\t', '\r'])
                     || field.trim_start().starts_with(['=', '+', '-', '@']);
                 if is_formula && !cell.is_number() {

@@ -21,7 +21,7 @@ pub struct Args {
     /// Write one line for each event: its thread, command and two arguments
     #[arg(short = 'o', long, value_name = "FILE")]
     events: Option<PathBuf>,
-    /// Write the switches between regions within the ROI, for `pimtool solve --switches`
+    /// Write the switches between regions within the region of interest, for `pimtool solve --switches`
     #[arg(long, value_name = "FILE", conflicts_with = "stop_after")]
     switches: Option<PathBuf>,
     /// Kill the program after N events
@@ -41,7 +41,8 @@ pub struct Args {
 impl Args {
     /// Runs the program, and reports on stderr.
     pub fn run(self) -> Result<ExitCode> {
-        // Flattened, since a closed pipe leaves the check undone and must not pass for success.
+        // The error becomes plain text, or `main` would take a closed pipe for success although the
+        // check was not finished.
         let verdict = self.check().map_err(|error| anyhow::anyhow!("{error:#}"))?;
         // The verdict stands even if nobody reads it. One write keeps ranks' reports from mixing.
         _ = io::stderr().write_all(verdict.text().as_bytes());
@@ -158,7 +159,7 @@ fn open_for_rank(path: &Path, rank: Option<u32>, inputs: &[&Path]) -> Result<Out
     };
     ensure!(
         (path.is_file() || !path.exists()) && path.parent() != Some(Path::new("/dev")),
-        "each MPI rank needs a file of its own, and {} is no ordinary file",
+        "each MPI rank needs a file of its own, and {} is not an ordinary file",
         path.display()
     );
     let mut suffix = OsString::from(format!("rank{rank}"));

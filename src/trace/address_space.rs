@@ -18,9 +18,10 @@ const CODE_SEGMENT_64_BIT: u64 = 0x33;
 /// One process's memory.
 #[derive(Default)]
 pub struct AddressSpace {
-    /// The address of a `syscall` instruction. Without one there are no stubs, only traps.
+    /// The address of a `syscall` instruction, through which the supervisor makes system calls in
+    /// the process. Without one it cannot map stubs, and plants only traps.
     gate: Option<u64>,
-    /// Where the threads' buffers are mapped. Without them, every stub stops.
+    /// Where the threads' buffers are mapped. Without them, every stub stops its thread.
     pub buffers: Option<u64>,
     /// How many updates there have been.
     pub generation: u64,

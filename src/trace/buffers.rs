@@ -17,7 +17,8 @@ use super::marker::{Event, Simulator};
 use super::system::SharedWords;
 
 const BUFFERS: usize = 1024;
-/// The buffer that threads share when the others are taken. It never has room, so they always stop.
+/// The buffer that threads share when the others are taken. It never has room, so those threads stop
+/// at every marker.
 const ALWAYS_FULL: usize = 0;
 pub const ENTRIES: usize = 1024;
 const ENTRY_WORDS: usize = 4;

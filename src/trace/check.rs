@@ -96,7 +96,7 @@ pub struct Check<'a> {
     pub report: Report,
     pub log: Option<Log<'a>>,
     pub counts_switches: bool,
-    /// How many more events count.
+    /// How many more events to record before the program is stopped.
     pub remaining: u64,
 }
 

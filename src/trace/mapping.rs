@@ -15,7 +15,7 @@ pub struct Mapping {
     pub range: Range<u64>,
     pub offset: u64,
     pub inode: u64,
-    /// Private, so that planting cannot reach the file.
+    /// Whether it is executable and private. Writes to a shared mapping would change the file.
     pub is_private_code: bool,
     pub path: PathBuf,
 }

@@ -106,8 +106,8 @@ pub struct FoundMarker {
     pub offset: u64,
     /// Its address, as a disassembler shows it.
     pub address: u64,
-    /// How many bytes before it a stub can run in their place. If any, a jump fits in the first
-    /// instruction of them.
+    /// The length of the instructions just before it that move into its stub, to make room for a
+    /// jump. If there are any, the jump fits in the first of them.
     pub displaced: usize,
     /// Those bytes and its own, as the file has them.
     pub bytes: Box<[u8]>,

@@ -1,7 +1,9 @@
 //! Running a marked program natively, and judging its markers as its simulator would.
 //!
-//! Every marker becomes a jump to a stub. The stub writes the registers to shared memory, or stops
-//! the thread for a ptrace supervisor.
+//! This process is the *supervisor*, and follows the program with ptrace. It *plants* each marker:
+//! in the program's memory, it overwrites the marker with a jump to a *stub*, or else with a trap.
+//! The stub is a little code that writes the registers to shared memory, or stops the thread for the
+//! supervisor. A *site* is the number of a marker, and an *event* is one run of one.
 
 mod address_space;
 mod buffers;

@@ -10,7 +10,8 @@ use super::marker::FoundMarker;
 use super::remote::{PAGE, Remote};
 use super::stub::{JUMP, JUMP_LENGTH, STUB_LENGTH, Stub, TRAP};
 
-/// Half of what a jump spans, which leaves the other half for the size of the code and its stubs.
+/// How far from the code its stubs may be. It is half of a jump's range, which leaves the other half
+/// for the size of the code and its stubs.
 const REACH: u64 = 1 << 30;
 const LOWEST_ADDRESS: u64 = 1 << 16;
 

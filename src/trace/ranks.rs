@@ -4,7 +4,7 @@ use std::fs;
 
 use super::system::Tid;
 
-/// Those of Open MPI, MPICH and its relatives, PMIx and MVAPICH.
+/// The variables of Open MPI, MPICH and its relatives, PMIx and MVAPICH.
 const RANK_VARIABLES: [&str; 4] = [
     "OMPI_COMM_WORLD_RANK",
     "PMI_RANK",

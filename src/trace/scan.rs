@@ -157,7 +157,7 @@ impl Code<'_> {
         let mut decoder = Decoder::new(64, self.bytes, DecoderOptions::NONE);
         let mut instruction = Instruction::default();
         let (mut found, mut branch_targets) = (Vec::new(), Vec::new());
-        // The latest instruction that a jump fits in, if a stub can run everything since.
+        // The latest instruction that a jump fits in, if it and all after it can move into a stub.
         let mut jump_at = None;
         while decoder.can_decode() {
             let at = decoder.position();

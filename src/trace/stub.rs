@@ -24,8 +24,9 @@ pub const JUMP: u8 = 0xe9;
 
 const KEY: [u8; 4] = STOP_KEY.to_le_bytes();
 
-/// See [`buffers`](super::buffers) for the layout at `%gs`. Commands below 256 other than 4 stop,
-/// which puts the region of interest in order with every thread's events.
+/// See [`buffers`](super::buffers) for the layout at `%gs`. A command below 256 stops the
+/// thread, unless it is 4, stock Sniper's marker. That lets the supervisor order the start and the end
+/// of the region of interest against every thread's events.
 #[rustfmt::skip]
 const BODY: [u8; 122] = [
     0x48, 0x89, 0x8c, 0x24, 0x78, 0xff, 0xff, 0xff, //   0  mov %rcx, -136(%rsp)
@@ -79,7 +80,7 @@ pub enum Progress {
 }
 
 impl Stub<'_> {
-    /// The stub's code. It always stops unless it `has_buffer`.
+    /// The stub's code. Without a buffer, it always stops the thread.
     pub fn code(&self, site: u32, has_buffer: bool) -> [u8; STUB_LENGTH] {
         let mut code = [TRAP; STUB_LENGTH];
         let displaced = self.marker.displaced;

@@ -116,7 +116,7 @@ impl Supervisor<'_> {
         Ok(self.relay_signals()?)
     }
 
-    /// Outlives the signals that end the program, so that there is a report.
+    /// Lets the signals that would end the supervisor end the program instead, so that there is a report.
     fn relay_signals(&self) -> io::Result<()> {
         let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP])?;
         let (root, root_ended) = (self.root, self.root_ended.clone());
@@ -214,7 +214,7 @@ impl Supervisor<'_> {
         }
         let thread = thread_of(&mut self.threads, tid)?;
         self.check.record(&mut thread.simulated, event)?;
-        // The last event allowed must stop, or the program would run on.
+        // The last event allowed must find no room and stop its thread, or the program would run on.
         (thread.buffer).reset(self.check.remaining.saturating_sub(1) / threads);
         Ok(())
     }

@@ -1,5 +1,5 @@
-//! The system calls that have no safe wrapper. nix's cannot pass on real-time signals, which
-//! thread cancellation uses.
+//! The system calls that have no safe wrapper. The nix crate's wrappers would not do: they cannot
+//! pass on real-time signals, which thread cancellation uses.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -138,7 +138,7 @@ impl Tid {
         self.request(libc::PTRACE_SYSCALL, 0)
     }
 
-    /// Leaves a suspended thread so until it gets SIGCONT.
+    /// Keeps a thread that job control has suspended stopped until it gets SIGCONT.
     pub fn listen(self) -> io::Result<()> {
         self.request(libc::PTRACE_LISTEN, 0)
     }

@@ -15,12 +15,13 @@ pub struct WeighedCalls {
     unmarked: Vec<UnmarkedCall>,
     /// How often each region started. If the profile does not tell, it is 1 for those that ran.
     starts: Vec<Vec<f64>>,
-    /// For each function, if known.
+    /// How often each function was called, if that is known.
     calls: Vec<Option<f64>>,
+    /// Whether the profile tells how often regions started, and not just that they ran.
     is_counted: bool,
 }
 
-/// Costs with those of all callees.
+/// Costs that include those of all callees.
 pub struct Inclusive {
     /// For each function.
     pub functions: Vec<f64>,
@@ -32,7 +33,8 @@ pub struct Inclusive {
 }
 
 impl WeighedCalls {
-    /// Finds the calls, and weighs them by the counts of `profile`, or else by its switches.
+    /// Finds the calls, and how often each ran: from the counts of `profile`, or else from how often
+    /// its simulation switched between regions.
     pub fn new(binary: &Binary, profile: &Profile) -> Self {
         let found = Sites::find(binary);
         let observed = switches::starts(binary, &found, &profile.switches);
@@ -67,7 +69,8 @@ impl WeighedCalls {
         graph
     }
 
-    /// Gives the direct sites their counts, and then explains the calls that those leave over.
+    /// Gives the direct sites their counts, and then finds sites for each function's other calls.
+    /// `entries` says how often the switches show a function starting inside a region.
     fn weigh(
         &mut self,
         binary: &Binary,
@@ -88,7 +91,7 @@ impl WeighedCalls {
         let is_callback = |site: &CallSite| site.kind == CallKind::Callback;
         self.explain(&mut left, is_callback, |_, share| share);
 
-        // What the switches show beyond that went through pointers, or through unmarked code.
+        // Any further calls that the switches show went through pointers, or through unmarked code.
         let mut seen = Vec::from_iter(entries.into_iter().filter(|it| left[it.0.1] > 0.0));
         seen.sort_by_key(|&((from, to), _)| (from.function, from.region, to));
         self.sites
@@ -209,7 +212,8 @@ impl WeighedCalls {
         costs.collect()
     }
 
-    /// Only the functions that `passes` accepts hand their cost to their callers.
+    /// Each function's cost with its callees, and the cost that each site carries. Only the
+    /// functions that `passes` accepts hand their cost to their callers.
     fn pass_up(&self, own: &[Vec<f64>], passes: impl Fn(usize) -> bool) -> (Vec<f64>, Vec<f64>) {
         let mut calls = vec![0.0; own.len()];
         self.sites.iter().for_each(|it| calls[it.to] += it.count);

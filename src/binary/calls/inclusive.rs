@@ -5,9 +5,11 @@
 
 use crate::graph::{Components, Graph};
 
-/// Solving a cycle takes the cube of its size. In a larger one, each member gets the cost of all.
+/// The time to solve a cycle of calls grows with the cube of its size. So in a cycle of more
+/// functions than this, each simply gets the cost of them all.
 const MAX_CYCLE: usize = 1500;
-/// Keeps a cycle that nothing calls from holding its cost for ever.
+/// Each call within a cycle loses a trace of the cost. Otherwise the cost of a cycle that nothing
+/// calls would go round for ever, and its equations would have no solution.
 const KEPT_SHARE: f64 = 1.0 - 1e-13;
 
 /// A caller, a callee, and the share of the callee's calls.

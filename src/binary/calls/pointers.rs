@@ -7,9 +7,9 @@ use crate::graph::Graph;
 
 /// Shares the `unexplained` calls of each function among the `indirect` sites.
 ///
-/// A site is open to a callee once `known` calls, or earlier guesses, lead to its function. So
-/// nothing is called only from within itself. Functions that are called least come first, since
-/// they lead to the rest, and each takes the site whose count fits it most tightly.
+/// A site is *open*, and can be chosen, once `known` calls or earlier guesses lead to its function.
+/// That keeps a function from being called only by itself. The functions that are called least
+/// choose first, since they lead to the rest, and each takes the site whose count fits it best.
 pub(super) fn guess(known: &Graph, indirect: &[CallSite], unexplained: &[f64]) -> Vec<CallSite> {
     let mut pending: Vec<_> = (unexplained.iter().zip(0..))
         .map(|(&calls, function)| (calls.round() as u64, function))

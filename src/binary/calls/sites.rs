@@ -9,7 +9,7 @@ use crate::binary::file::{Binary, Position};
 use crate::binary::function::BinaryFunction;
 use crate::binary::instruction::{MachineInstruction, Role};
 
-/// What the optimiser makes of a loop that copies, fills or compares.
+/// The calls with which the optimiser replaces a loop that copies, fills or compares.
 const BULK_FUNCTIONS: [&str; 7] = [
     "memcpy", "memmove", "memset", "memcmp", "bcmp", "strlen", "wcslen",
 ];
@@ -165,7 +165,7 @@ impl<'a> Finder<'a> {
         }
         (sites.marked).extend(passed.into_iter().filter(|it| self.is_outlined(it.to)));
 
-        // The back end merges equal calls of several regions, so the map knows their places best.
+        // The back end merges equal calls of several regions, so the block map is trusted first.
         let mut listed = Vec::from_iter((0..function.regions().len()).flat_map(|region| {
             (function.callees(region)).map(move |it| (region, self.by_name(function, it)))
         }));
@@ -240,7 +240,7 @@ impl<'a> Finder<'a> {
         Callee::Marked(*own.unwrap_or(&namesakes[0]))
     }
 
-    /// Whether the compiler cut it out of another function, for OpenMP's library to call.
+    /// Whether the compiler cut `function` out of another, for OpenMP's library to call.
     fn is_outlined(&self, function: usize) -> bool {
         self.binary.functions()[function].symbol().contains(".omp")
     }

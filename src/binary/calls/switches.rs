@@ -1,6 +1,7 @@
 //! Telling from a simulation's switches which region started inside which.
 //!
-//! Sniper counts a switch at each start and at each end, and does not say which it was.
+//! A switch is a change of a thread's innermost open region. Sniper counts one at each start and at
+//! each end, and does not say which of the two it was.
 
 use std::collections::VecDeque;
 
@@ -47,7 +48,7 @@ pub(super) fn starts(
         .collect();
     let distances = distances(switches);
 
-    // The first of these signs that differs between the two regions names the outer one.
+    // The signs that `own` is the outer of two regions, strongest first. The first that differs decides.
     let signs = |own: Position, other: Position| {
         let function = &binary.functions()[own.function];
         let is_nest = own.function == other.function && !function.has_blocks();

@@ -18,7 +18,7 @@ use crate::tool::progress;
 use crate::tool::region_table::Subject;
 use crate::tool::table::Cell;
 
-/// The width of an instruction's text, before the comment with its line.
+/// Pads an instruction's text, so that the comments with the source lines line up.
 const BLANKS: &str = "                                            ";
 /// How many functions' text is held in memory at a time.
 const BATCH_FUNCTIONS: usize = 256;
@@ -77,7 +77,7 @@ impl<'b> Printer<'b> {
         })
     }
 
-    /// A row of lists for each block.
+    /// Writes an object for each block, with lists of its instructions, addresses and lines.
     pub fn write_json(&self, out: &mut Destination) -> io::Result<()> {
         out.write_all(b"[\n")?;
         self.write_each(out, b",\n", |out, listing, function, code| {
@@ -181,7 +181,7 @@ impl<'b> Printer<'b> {
         })
     }
 
-    /// Absent unless llvm-mca ran, and empty for a block that it knows nothing of.
+    /// `None` unless llvm-mca ran, and `Some(None)` if it has no estimate for the block.
     fn throughput(&self, block: &Block) -> Option<Option<Throughput>> {
         Some(
             (self

@@ -66,7 +66,7 @@ impl<'a> DiffedRun<'a> {
         })
     }
 
-    /// Makes the profile one in which each instruction ran once, so that it tells sizes.
+    /// Fills the profile as if each instruction had run once, so that it holds the sizes of the code.
     fn count_sizes(&mut self) {
         let sizes = self.binary.map_code(|_| true, |_, code| code.sizes());
         for (samples, sizes) in self.profile.samples.iter_mut().zip(sizes) {

@@ -20,7 +20,7 @@ use crate::tool::table::{Cell, Format, Table};
 const MAX_ROWS: usize = 12;
 const MIN_SHARE: f64 = 0.01;
 
-/// The files whose code ran.
+/// The files whose code ran, which give the regions their names.
 pub struct Names<'a>(pub Vec<Binary<'a>>);
 
 impl Names<'_> {
@@ -44,7 +44,7 @@ impl Names<'_> {
 struct Column<'a> {
     results: &'a RankResults,
     by_id: HashMap<RegionId, &'a RegionEstimate>,
-    /// The host has none.
+    /// `None` for the host itself.
     offload: Option<Offload>,
 }
 
@@ -123,7 +123,7 @@ impl Column<'_> {
 }
 
 impl<'a> Comparison<'a> {
-    /// Some run has `rank`.
+    /// At least one of `runs` must have `rank`.
     pub fn new(runs: &'a [ModelRun], rank: Option<u32>) -> Result<Self> {
         let mut columns: Vec<Column> = Vec::new();
         for results in runs.iter().filter_map(|run| run.ranks.get(&rank)) {

@@ -65,7 +65,7 @@ impl Args {
 impl File {
     fn print(self) -> Result<()> {
         let (template, special) = self.template();
-        // The files name no link, so a folder that cannot be written to is no obstacle.
+        // The files do not use the links, such as pimcc++, so a failure to make them does not matter.
         _ = installation::create_links();
         let mut text = template.replace("@LLVM_BIN@", &escaped(Llvm::find()?.bin(), special)?);
         for name in ["pimcc", "pimcxx", "pimflang"] {

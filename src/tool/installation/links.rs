@@ -1,5 +1,5 @@
-//! The compiler's names that cargo cannot install, as a program of cargo's may not have `+` in its
-//! name. The build script shares this file, so that the target folder has them too.
+//! The links `pimcc++` and `pimclang++`. Cargo cannot install them, since it allows no `+` in a
+//! program's name. The build script shares this file, so that the target folder has them too.
 
 use std::io;
 use std::path::Path;

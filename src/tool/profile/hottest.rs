@@ -52,7 +52,7 @@ pub struct Hottest<'a> {
 
 struct Row<'a> {
     subject: Subject<'a>,
-    /// Of the first region alone: a function's calls, or a loop's iterations.
+    /// The starts of its first region: a function's calls, or a loop's iterations.
     count: u64,
     /// How often a loop was entered, or a function called.
     entries: Option<u64>,
@@ -61,12 +61,12 @@ struct Row<'a> {
     with_callees: f64,
     /// The symbol of the unmarked function that the row calls.
     callee: Option<&'a str>,
-    /// Whether that stands for a loop over memory.
+    /// Whether that callee stands for a loop over memory, as `memcpy` does.
     is_bulk: bool,
     text: Option<String>,
 }
 
-/// A name, whether the table has the column, and the value.
+/// A column's name, whether the table has it, and its cell in a row.
 type Column<'a> = (&'static str, bool, &'a dyn Fn(&Row) -> Cell<'static>);
 
 impl<'a> Hottest<'a> {

@@ -14,7 +14,7 @@ use crate::solver::{Costs, Model, Named};
 use crate::tool::placement::{Located, OffloadEffect};
 use crate::tool::solve_options::ModelOptions;
 
-/// What the report knows beyond the run that shades it. Its lists go by function, then by region.
+/// What the report knows beyond its main run: the PIM run, and where each region goes.
 #[derive(Default)]
 pub struct SideBySide {
     /// Where a decision file, or else the solver, puts each region.
@@ -26,8 +26,9 @@ pub struct SideBySide {
 
 /// What the cost model says of a placement.
 pub struct Placed {
+    /// By function, then by region.
     pub effects: Vec<Vec<OffloadEffect>>,
-    /// The switches to and from each region, by the region at their other end.
+    /// The switches to and from each region: the region at their other end, and their count.
     pub switches: HashMap<Position, Vec<(Option<Position>, u64)>>,
     /// The run's time with everything on the CPU, with everything on PIM, and as placed.
     pub times_ns: [f64; 3],

@@ -6,7 +6,7 @@ use crate::binary::calls::WeighedCalls;
 use crate::binary::profile::Profile;
 use crate::binary::{Binary, Source};
 
-/// Written with no more digits than the page shows.
+/// A heat that is written with no more digits than the page shows.
 #[derive(Clone, Copy)]
 pub struct Heat(pub f64);
 

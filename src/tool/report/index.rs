@@ -24,7 +24,7 @@ pub struct ReportData<'a> {
     pub warnings: Vec<String>,
     pub profile: Profile,
     pub comparison: SideBySide,
-    /// For the run that shades the page and then the PIM run, if they are estimates.
+    /// The memory traffic of the main run and then of the PIM run. Only an estimate has any.
     pub traffic: Vec<Option<EstimatedRun>>,
 }
 
@@ -98,7 +98,7 @@ impl ReportData<'_> {
         self.traffic.first()?.as_ref()
     }
 
-    /// What the page cannot show.
+    /// Warnings about what the page cannot show.
     fn gaps(&self) -> impl Iterator<Item = String> {
         let no_profile = (!self.has_profile()).then(|| {
             "No profile was given, so nothing is shaded. Add the counts of a --pim-marker=count \
@@ -115,7 +115,7 @@ impl ReportData<'_> {
         [no_profile, no_lines, unseen].into_iter().flatten()
     }
 
-    /// Labels and values.
+    /// The figures at the top of the page, each as a label and a value.
     fn headlines(&self, unit: &str, regions: usize) -> Vec<(String, String)> {
         let Self {
             profile,

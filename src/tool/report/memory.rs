@@ -45,7 +45,8 @@ impl EstimatedRun {
         }))
     }
 
-    /// A region with no arithmetic or no DRAM access has no place on logarithmic axes.
+    /// The machine's part of the plot. The axes are logarithmic, so regions with no arithmetic or no
+    /// DRAM access are left out.
     pub fn roof(&self, binary: &Binary, profile: &Profile) -> Roof<'_> {
         let least = LEAST_PLOTTED_SHARE * profile.total().time_ns;
         let point = |(at, region): (&Position, &RegionEstimate)| {

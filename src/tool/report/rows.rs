@@ -23,8 +23,7 @@ pub struct Tables<'a> {
 
 /// The function's index, the first region's number, its files and its line, the instructions, the
 /// count, the heat, the regions on PIM, all the regions, the further columns, and its name if
-/// that is not the function's. An array takes a
-/// third of an object's bytes.
+/// that is not the function's. It is a tuple since a JSON array takes a third of an object's bytes.
 type RowFields = (
     usize,
     u32,

@@ -16,10 +16,10 @@ pub struct RunOptions {
     /// Count profiles, which are added up; and one pimprofstats.out, or the CPU's and PIM's. A
     /// folder stands for the pimprofstats.out in it, or in its folders cpu and pim
     files: Vec<PathBuf>,
-    /// pimprofstats.out of the CPU run, where the order and the names of the files do not tell
+    /// pimprofstats.out of the CPU run [default: told from the names and the order of the files]
     #[arg(short, long, value_name = "FILE")]
     cpu: Option<PathBuf>,
-    /// pimprofstats.out of the PIM run, likewise
+    /// pimprofstats.out of the PIM run [default: told from the names and the order of the files]
     #[arg(short, long, value_name = "FILE")]
     pim: Option<PathBuf>,
     /// pimprofreuse.out of the CPU run [default: the one beside its statistics]
@@ -30,7 +30,7 @@ pub struct RunOptions {
 #[derive(Default)]
 pub struct Runs {
     pub counts: Vec<PathBuf>,
-    /// The run that the page is shaded by: the CPU's, or the only one.
+    /// The main run, whose times colour the page: the CPU's, or the only one.
     pub timed: Option<PathBuf>,
     /// The run that is shown beside it.
     pub pim: Option<PathBuf>,
@@ -46,7 +46,7 @@ impl RunOptions {
         timed.extend(self.pim.clone());
         if timed.len() > 2 {
             bail!(
-                "{} files are no count profiles, but a report shows the times of one run, or of a \
+                "{} files are not count profiles, but a report shows the times of one run, or of a \
                  CPU run beside a PIM run; compare others with `pimtool diff`",
                 timed.len()
             );
@@ -101,7 +101,7 @@ fn files_in(path: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// A pipe can be read only once, so it is not looked into.
+/// Whether `path` is a count profile. A pipe can be read only once, so it is taken not to be.
 fn is_counts(path: &Path) -> bool {
     let mut start = [0; 8];
     path.is_file()

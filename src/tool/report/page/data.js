@@ -20,7 +20,7 @@
  * @property {number} total The heat of the whole program.
  * @property {boolean} counted
  * @property {boolean} decided
- * @property {{title: string, help: string}[]} columns What the last values of a row are.
+ * @property {{title: string, help: string}[]} columns The columns of a row's `more`.
  * @property {Roof[]} roofs
  * @property {[id: string, name: string, fullName: string, symbol: string][]} names For each function.
  * @property {[path: string, shortPath: string][]} files
