@@ -32,11 +32,6 @@ fn build(sandbox: &Sandbox, output: &str, flags: &str) {
 }
 
 #[track_caller]
-fn rows(sandbox: &Sandbox, command: &str) -> Vec<Value> {
-    serde_json::from_str(&sandbox.sh(&format!("pimtool {command} --format json"))).unwrap()
-}
-
-#[track_caller]
 fn number(row: &Value, key: &str) -> u64 {
     (row[key].as_u64()).unwrap_or_else(|| panic!("no {key} in {row}"))
 }

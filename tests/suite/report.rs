@@ -4,8 +4,6 @@ mod browser;
 mod contents;
 mod navigation;
 
-use serde_json::Value;
-
 use crate::support::Sandbox;
 
 /// A sandbox with a report on a counting run of `source`, which is built as `program`.
@@ -16,9 +14,4 @@ fn counted(source: &str) -> Sandbox {
         ./program > /dev/null; pimtool report program pimcc.counts"
     ));
     sandbox
-}
-
-/// The JSON that a command of pimtool prints.
-fn rows(sandbox: &Sandbox, command: &str) -> Vec<Value> {
-    serde_json::from_str(&sandbox.sh(&format!("pimtool {command} --format json"))).unwrap()
 }

@@ -83,6 +83,12 @@ impl Sandbox {
         stderr
     }
 
+    /// The rows of a pimtool table.
+    #[track_caller]
+    pub fn rows(&self, command: &str) -> Vec<serde_json::Value> {
+        serde_json::from_str(&self.sh(&format!("pimtool {command} --format json"))).unwrap()
+    }
+
     pub fn temporary_files(&self) -> usize {
         fs::read_dir(self.root.path().join("tmp")).unwrap().count()
     }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::{named, number, rows};
+use super::{named, number};
 use crate::support::Sandbox;
 
 /// Each function of calls.c, how often it is called, and how many calls of `work` it leads to.
@@ -46,13 +46,10 @@ fn callers_get_their_share_through_every_kind_of_call() {
     for flags in ["", "-O0", "-no-pie -fno-pic", "-fno-plt -fPIC"] {
         let sandbox = built(&format!("--pim-marker=count {flags}"));
         sandbox.sh("./calls");
-        let functions = rows(
-            &sandbox,
-            "profile calls pimcc.counts --show functions --sort callees",
-        );
+        let functions = sandbox.rows("profile calls pimcc.counts --show functions --sort callees");
         assert_eq!(functions[0]["function"], "main");
         assert_shares(&functions, flags);
-        let library = rows(&sandbox, "profile calls pimcc.counts --show calls");
+        let library = sandbox.rows("profile calls pimcc.counts --show calls");
         assert_eq!(
             [&library[0]["callee"], &library[0]["function"]],
             ["qsort", "sorting"]
@@ -62,7 +59,7 @@ fn callers_get_their_share_through_every_kind_of_call() {
 
 /// Writes Sniper's two files from the markers of a real run. Only `work` takes time.
 fn simulate(sandbox: &Sandbox) {
-    let work = rows(sandbox, "blocks calls work")[0]["function_id"].clone();
+    let work = sandbox.rows("blocks calls work")[0]["function_id"].clone();
     let work = u64::from_str_radix(work.as_str().unwrap(), 16).unwrap();
     sandbox.sh("mkdir run; pimtool trace --switches switches ./calls");
     let listed = String::from_utf8(sandbox.read("switches")).unwrap();
@@ -105,13 +102,13 @@ fn a_simulations_switches_tell_the_calls() {
         let sandbox = built(&format!("--pim-granularity={granularity}"));
         simulate(&sandbox);
         assert_shares(
-            &rows(&sandbox, "profile calls run --show functions"),
+            &sandbox.rows("profile calls run --show functions"),
             granularity,
         );
 
         // Without them, the callers share evenly, and everything still reaches main.
         sandbox.sh("rm run/pimprofreuse.out");
-        let functions = rows(&sandbox, "profile calls run --show functions");
+        let functions = sandbox.rows("profile calls run --show functions");
         let main = named(&functions, "main");
         assert!(
             main["with_callees"].as_f64() > Some(99.9) && main["calls"].is_null(),
@@ -128,10 +125,7 @@ fn totals_are_callgrinds_and_follow_the_region_of_interest() {
             valgrind --tool=callgrind --toggle-collect=$f --callgrind-out-file=out ./plain 2>/dev/null
             sed -n 's/^summary: //p' out
         done");
-    let totals = rows(
-        &sandbox,
-        "profile calls pimcc.counts --show totals --mips 0.5",
-    );
+    let totals = sandbox.rows("profile calls pimcc.counts --show totals --mips 0.5");
     assert_eq!(
         [&totals[0]["span"], &totals[1]["span"]],
         ["region of interest", "whole run"]
@@ -143,10 +137,9 @@ fn totals_are_callgrinds_and_follow_the_region_of_interest() {
         assert!((row["simulation_s"].as_f64().unwrap() - executed / 5e5).abs() < 1e-5);
     }
     for (option, calls) in [("", 7), ("--whole-run", 20)] {
-        let functions = rows(
-            &sandbox,
-            &format!("profile calls pimcc.counts --show functions {option}"),
-        );
+        let functions = sandbox.rows(&format!(
+            "profile calls pimcc.counts --show functions {option}"
+        ));
         assert_eq!(number(named(&functions, "work"), "calls"), calls);
     }
 }
@@ -154,7 +147,7 @@ fn totals_are_callgrinds_and_follow_the_region_of_interest() {
 #[test]
 fn a_simulation_that_would_mislead_says_so() {
     let sandbox = built("");
-    let blocks = rows(&sandbox, "blocks calls work");
+    let blocks = sandbox.rows("blocks calls work");
     let body = blocks.iter().find(|row| row["loop_depth"] == 1).unwrap();
     let (function, block) = (
         body["function_id"].as_str().unwrap(),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{built, named, rows, text};
+use super::{built, named, text};
 use crate::support::Sandbox;
 
 const SIZED: &str = "volatile int sink;
@@ -34,16 +34,16 @@ fn builds_are_matched_by_id_and_else_by_name_and_line() {
             pimcc++ -O1 {debug} --pim-marker=count -DSIZE=3000 -DMORE b/k.cc -o large
             PIMCC_PROFILE=a.counts ./small; PIMCC_PROFILE=b.counts ./large"
         ));
-        let functions = rows(&sandbox, "diff small a.counts large b.counts");
+        let functions = sandbox.rows("diff small a.counts large b.counts");
         assert_eq!(functions[0]["function"], "void kernel<1000>()");
         assert_eq!(outline(&functions[0]), (by, Some(3.0)));
         assert_eq!(outline(named(&functions, "same")), ("id", Some(1.0)));
         assert_eq!(outline(named(&functions, "added")), ("only b", None));
-        let loops = rows(&sandbox, "diff small a.counts large b.counts --show loops");
+        let loops = sandbox.rows("diff small a.counts large b.counts --show loops");
         assert_eq!(outline(&loops[0]), (by, Some(3.0)));
 
         // Nothing is lost or counted twice.
-        let totals = rows(&sandbox, "diff small a.counts large b.counts --show totals");
+        let totals = sandbox.rows("diff small a.counts large b.counts --show totals");
         for (total, side) in totals.iter().zip(["a", "b"]) {
             let sum: f64 = functions.iter().flat_map(|row| row[side].as_f64()).sum();
             assert_eq!(total["instructions"], sum);
@@ -51,11 +51,11 @@ fn builds_are_matched_by_id_and_else_by_name_and_line() {
     }
     sandbox.sh("PIMCC_PROFILE=c.counts ./small $(seq 500)");
     assert_eq!(
-        rows(&sandbox, "diff small a.counts c.counts")[0]["function"],
+        sandbox.rows("diff small a.counts c.counts")[0]["function"],
         "same(int)"
     );
     assert_eq!(
-        named(&rows(&sandbox, "diff small large"), "same")["change"],
+        named(&sandbox.rows("diff small large"), "same")["change"],
         0.0
     );
     for (files, cause) in [
@@ -84,16 +84,13 @@ fn two_machines_are_compared_on_real_statistics() {
         for side in cpu pim; do
             awk 'NF == 6 && $2 > most[$1] { most[$1] = $2 + 0 } END { for (r in most) sum += most[r]; printf \"%.0f\\n\", sum }' $side/pimprofstats.out
         done");
-    let totals = rows(&sandbox, "diff search cpu pim --show totals");
+    let totals = sandbox.rows("diff search cpu pim --show totals");
     for (row, sum) in totals.iter().zip(sums.lines()) {
         assert!((row["time_ns"].as_f64().unwrap() - sum.parse::<f64>().unwrap()).abs() < 1.0);
     }
-    let loops = rows(&sandbox, "diff search cpu pim --show loops");
+    let loops = sandbox.rows("diff search cpu pim --show loops");
     assert!(loops[0]["ratio"].as_f64() < Some(1.0) && loops[0]["matched"] == "id");
-    let functions = rows(
-        &sandbox,
-        "profile search cpu --show functions --sort callees",
-    );
+    let functions = sandbox.rows("profile search cpu --show functions --sort callees");
     assert!(
         functions[0]["function"] == "main" && functions[0]["with_callees"].as_f64() > Some(99.0)
     );
@@ -155,7 +152,7 @@ fn a_suffix_chooses_the_format_and_names_stay_text_in_each() {
         ))
     };
     let chart = texts("profile shapes pimcc.counts --show functions");
-    let hottest = &rows(&sandbox, "profile shapes pimcc.counts --show functions")[0];
+    let hottest = &sandbox.rows("profile shapes pimcc.counts --show functions")[0];
     assert!(
         chart.contains(&format!("{:.1}%", hottest["percent"].as_f64().unwrap())),
         "{chart}"

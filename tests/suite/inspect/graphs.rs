@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{built, list, number, rows};
+use super::{built, list, number};
 use crate::support::Sandbox;
 
 fn edges(sandbox: &Sandbox, options: &str) -> BTreeSet<(String, String)> {
@@ -28,7 +28,7 @@ fn is_reached(flow: &BTreeSet<(String, String)>, to: &str, avoided: &str) -> boo
 #[test]
 fn graphs_have_the_edges_loops_and_dominators_of_the_function() {
     let sandbox = built("-O0");
-    let blocks = rows(&sandbox, "blocks shapes grid");
+    let blocks = sandbox.rows("blocks shapes grid");
     let successors = blocks.iter().flat_map(|row| {
         (list(row, "successors").iter())
             .map(|to| (format!("b{}", row["block_id"]), format!("b{to}")))

@@ -1,6 +1,6 @@
 //! The regions of each simulator's markers, and of builds that mark only some code.
 
-use super::{list, number, rows, text};
+use super::{list, number, text};
 use crate::support::Sandbox;
 
 #[test]
@@ -20,7 +20,7 @@ fn every_kinds_regions_are_shown_without_their_markers() {
         sandbox.sh(&format!(
             "pimcc -O2 -fno-inline f.c -o f --pim-marker={marker} {flags}"
         ));
-        let shown = rows(&sandbox, "asm f f");
+        let shown = sandbox.rows("asm f f");
         let region = shown.iter().find(|row| row["block_id"] == 0).expect(marker);
         let code = list(region, "instructions")
             .iter()
@@ -39,7 +39,7 @@ fn every_kinds_regions_are_shown_without_their_markers() {
             "{marker}"
         );
         assert!(number(region, "markers") >= 4, "{marker}");
-        let work_id = &rows(&sandbox, "blocks f f")[0]["work_id"];
+        let work_id = &sandbox.rows("blocks f f")[0]["work_id"];
         assert_eq!(work_id.is_u64(), marker.starts_with("gem5"), "{marker}");
     }
 }
@@ -54,7 +54,7 @@ fn code_around_a_chosen_loop_is_in_no_region() {
         int main(int argc, char **argv) { f(99999 * argc); }",
     );
     sandbox.sh("pimcc -O1 f.c -o f");
-    let blocks = rows(&sandbox, "blocks f f");
+    let blocks = sandbox.rows("blocks f f");
     let header = blocks
         .iter()
         .find(|row| row["loop"] == row["block_id"])
@@ -69,7 +69,7 @@ fn code_around_a_chosen_loop_is_in_no_region() {
         format!("Format version 1\nRegion Hash(hi) Hash(lo)\n{row}\n"),
     );
     sandbox.sh("pimcc -O1 --pim-regions=loops f.c -o f");
-    let shown = rows(&sandbox, "asm f f");
+    let shown = sandbox.rows("asm f f");
     let holder = |constant: &str| {
         let holds = |row: &&serde_json::Value| row["instructions"].to_string().contains(constant);
         shown.iter().find(holds).unwrap()["block_id"].clone()

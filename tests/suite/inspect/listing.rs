@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{build, built, id, list, named, number, rows, text};
+use super::{build, built, id, list, named, number, text};
 use crate::support::Sandbox;
 
 /// Each instruction's address, with its row and its text.
@@ -61,11 +61,11 @@ fn every_instruction_is_the_programs_or_a_markers() {
         "--pim-marker=call -shared -fPIC",
     ] {
         let sandbox = built(flags);
-        let all = rows(&sandbox, "asm shapes --markers --syntax intel");
+        let all = sandbox.rows("asm shapes --markers --syntax intel");
         let all = instructions(&all);
         let truth = objdump(&sandbox, |start| all.contains_key(&start));
         assert!(all.keys().eq(truth.keys()), "{flags}");
-        let shown = rows(&sandbox, "asm shapes");
+        let shown = sandbox.rows("asm shapes");
         assert!(
             shown.iter().all(|row| !row["block_id"].is_null()),
             "{flags}"
@@ -116,7 +116,7 @@ fn a_function_without_register_pressure_reads_as_it_does_under_clang() {
         sandbox.sh(&format!(
             "pimcc -O2 -c f.c --pim-marker={marker} --pim-roi=f"
         ));
-        let shown = rows(&sandbox, "asm f.o f --syntax intel");
+        let shown = sandbox.rows("asm f.o f --syntax intel");
         let mut ours: Vec<_> = instructions(&shown)
             .values()
             .map(|it| mnemonic(it.1))
@@ -142,7 +142,7 @@ fn a_load_of_ecx_ahead_of_a_one_block_loop_is_its_markers() {
 #[test]
 fn code_between_two_markers_belongs_to_their_block() {
     let sandbox = built("--pim-marker=pimprof-classic");
-    let all = rows(&sandbox, "asm shapes --markers");
+    let all = sandbox.rows("asm shapes --markers");
     let all = instructions(&all);
     let truth: Vec<_> = objdump(&sandbox, |start| all.contains_key(&start))
         .into_iter()
@@ -171,8 +171,8 @@ fn code_between_two_markers_belongs_to_their_block() {
 #[test]
 fn terminators_stay_with_their_block_and_lead_to_its_successors() {
     let sandbox = built("");
-    let blocks = rows(&sandbox, "blocks shapes");
-    let listings = rows(&sandbox, "asm shapes");
+    let blocks = sandbox.rows("blocks shapes");
+    let listings = sandbox.rows("asm shapes");
     assert_eq!(blocks.len(), listings.len());
     for (block, listing) in blocks.iter().zip(&listings) {
         let code: Vec<_> = list(listing, "instructions")
@@ -209,7 +209,7 @@ fn lines_are_those_of_llvm_symbolizer() {
         "-ffunction-sections -Wl,--gc-sections",
     ] {
         let sandbox = built(flags);
-        let shown = rows(&sandbox, "asm shapes");
+        let shown = sandbox.rows("asm shapes");
         let column = |key| shown.iter().flat_map(move |row| list(row, key));
         let addresses: String = column("addresses").map(|it| format!("{it}\n")).collect();
         sandbox.write("addresses", addresses);
@@ -237,7 +237,7 @@ fn objects_archives_and_libraries_hold_the_same_regions() {
         pimcc++ a.o -o bfd -fuse-ld=bfd; pimcc++ a.o -o lld -fuse-ld=lld; strip bfd -o stripped",
     );
     let summary = |file: &str| -> BTreeSet<_> {
-        let blocks = rows(&sandbox, &format!("blocks {file}"));
+        let blocks = sandbox.rows(&format!("blocks {file}"));
         (blocks
             .iter()
             .map(|row| (id(row), number(row, "instructions"), row["line"].as_u64())))
@@ -258,7 +258,7 @@ fn objects_archives_and_libraries_hold_the_same_regions() {
         assert!(listing.contains("call risky(int)"), "{listing}");
         assert!(listing.contains("call __cxa_begin_catch"), "{listing}");
     }
-    assert_eq!(rows(&sandbox, "blocks lib/full.a")[0]["member"], "a.o");
+    assert_eq!(sandbox.rows("blocks lib/full.a")[0]["member"], "a.o");
     assert!(
         sandbox
             .sh("pimtool asm a.o pick")
@@ -281,7 +281,7 @@ fn objects_archives_and_libraries_hold_the_same_regions() {
             .collect();
         assert_eq!(
             dropped,
-            [id(named(&rows(&sandbox, "blocks a.o"), "never_called"))]
+            [id(named(&sandbox.rows("blocks a.o"), "never_called"))]
         );
     }
 }
@@ -293,7 +293,7 @@ fn an_inline_function_of_two_objects_has_one_row() {
         echo 'int g() { return twice(1); }' >a.cc; echo 'int main() { return twice(0); }' >b.cc
         pimcc++ -include h.h -c a.cc b.cc; pimcc++ a.o b.o -o both; ar rc both.a a.o b.o");
     let [linked, archived] =
-        ["both", "both.a"].map(|it| rows(&sandbox, &format!("blocks {it} twice")));
+        ["both", "both.a"].map(|it| sandbox.rows(&format!("blocks {it} twice")));
     assert_eq!([linked.len(), list(&linked[0], "ranges").len()], [1, 1]);
     assert_eq!([archived.len(), list(&archived[0], "ranges").len()], [1, 2]);
 }
@@ -301,14 +301,14 @@ fn an_inline_function_of_two_objects_has_one_row() {
 #[test]
 fn functions_are_chosen_by_name_or_id_and_tables_stay_text() {
     let sandbox = built("");
-    let grid = rows(&sandbox, "blocks shapes grid");
+    let grid = sandbox.rows("blocks shapes grid");
     let id = text(&grid[0], "function_id");
     let decimal = format!("-- {}", super::id(&grid[0]).0.cast_signed());
     for query in ["gri", "GRID", "_Z4gridii", "'grid(int, int)'", id, &decimal] {
         let listing = sandbox.sh(&format!("pimtool asm shapes {query}"));
         assert!(listing.starts_with(&format!("{id}  grid\n")), "{query}");
     }
-    assert_eq!(rows(&sandbox, "asm shapes grid --block 1").len(), 1);
+    assert_eq!(sandbox.rows("asm shapes grid --block 1").len(), 1);
     let several = sandbox.fails("pimtool asm shapes ed");
     assert!(several.contains("guarded") && several.contains("aligned"));
     assert!(
@@ -338,7 +338,7 @@ fn functions_are_chosen_by_name_or_id_and_tables_stay_text() {
 #[test]
 fn estimates_are_those_of_llvm_mca_on_the_block_alone() {
     let sandbox = built("");
-    let blocks = rows(&sandbox, "asm shapes --mca --mcpu skylake");
+    let blocks = sandbox.rows("asm shapes --mca --mcpu skylake");
     let has_code = |row: &&Value| number(row, "markers") > 0 && list(row, "instructions").len() > 1;
     assert!(
         blocks

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{build, built, id, named, number, rows, sniper_stats, text};
+use super::{build, built, id, named, number, sniper_stats, text};
 use crate::support::Sandbox;
 
 fn counted(flags: &str) -> Sandbox {
@@ -15,13 +15,13 @@ fn counted(flags: &str) -> Sandbox {
 fn counts_are_those_that_the_source_implies() {
     let sandbox = counted("");
     // grid runs 30 times, with 0 to 29 rows of 20 columns.
-    let blocks = rows(&sandbox, "profile shapes counts");
+    let blocks = sandbox.rows("profile shapes counts");
     assert_eq!(text(&blocks[0], "function"), "grid(int, int)");
     assert_eq!(number(&blocks[0], "count"), 435 * 20);
     let percent: f64 = blocks.iter().flat_map(|row| row["percent"].as_f64()).sum();
     assert!((percent - 100.0).abs() < 1e-6);
 
-    let loops = rows(&sandbox, "profile shapes counts --show loops --sort count");
+    let loops = sandbox.rows("profile shapes counts --show loops --sort count");
     assert_eq!(loops[1]["line"], 19);
     let loops: Vec<_> = loops
         .iter()
@@ -29,14 +29,14 @@ fn counts_are_those_that_the_source_implies() {
         .collect();
     assert_eq!(loops, [[8700, 435], [435, 29], [30, 1]]);
 
-    let twice = rows(&sandbox, "profile shapes counts counts --show functions");
+    let twice = sandbox.rows("profile shapes counts counts --show functions");
     assert_eq!(number(named(&twice, "risky"), "count"), 60);
     assert!(
         twice
             .iter()
             .all(|row| !text(row, "function").contains("never_called"))
     );
-    assert_eq!(rows(&sandbox, "profile shapes counts --top 2").len(), 2);
+    assert_eq!(sandbox.rows("profile shapes counts --top 2").len(), 2);
     assert!(
         sandbox
             .sh("pimtool profile shapes counts")
@@ -47,7 +47,7 @@ fn counts_are_those_that_the_source_implies() {
 #[test]
 fn predicted_markers_are_those_that_each_granularity_executes() {
     let sandbox = counted("");
-    let predictions = rows(&sandbox, "profile shapes counts --show markers");
+    let predictions = sandbox.rows("profile shapes counts --show markers");
     assert_eq!(predictions.len(), 3);
     for prediction in &predictions {
         let granularity = text(prediction, "granularity");
@@ -108,8 +108,8 @@ fn profiles_of_other_builds_are_named() {
             .contains("granularity")
     );
     sandbox.sh("PIMCC_PROFILE=loops ./coarse");
-    let predictions = rows(&sandbox, "profile coarse loops --show markers");
-    let from_blocks = rows(&sandbox, "profile shapes counts --show markers");
+    let predictions = sandbox.rows("profile coarse loops --show markers");
+    let from_blocks = sandbox.rows("profile shapes counts --show markers");
     assert_eq!(predictions[0]["markers"], from_blocks[1]["markers"]);
     assert!(predictions[0]["percent"].is_null());
 }
@@ -117,7 +117,7 @@ fn profiles_of_other_builds_are_named() {
 #[test]
 fn simulated_rows_get_names_even_when_offloaded() {
     let sandbox = built("");
-    let blocks = rows(&sandbox, "blocks shapes");
+    let blocks = sandbox.rows("blocks shapes");
     let (grid, pick) = (named(&blocks, "grid"), named(&blocks, "pick"));
     let both = [id(pick).0, id(pick).1].map(u64::to_le_bytes).concat();
     let offloaded = (xxhash_rust::xxh3::xxh3_64(&both), 0);
@@ -128,7 +128,7 @@ fn simulated_rows_get_names_even_when_offloaded() {
         (offloaded, 500),
     ];
     sandbox.write("stats", sniper_stats(times));
-    let hot = rows(&sandbox, "profile shapes stats");
+    let hot = sandbox.rows("profile shapes stats");
     assert_eq!(
         [id(&hot[0]), id(&hot[1]), id(&hot[2])],
         [id(pick), id(grid), (1, 1)]
@@ -145,7 +145,7 @@ fn simulated_rows_get_names_even_when_offloaded() {
 
 /// Writes `cpu`, `pim` and `reuse`, in which only grid's inner loop gains, and returns its row.
 fn simulate(sandbox: &Sandbox) -> Value {
-    let blocks = rows(sandbox, "blocks shapes grid");
+    let blocks = sandbox.rows("blocks shapes grid");
     let inner = blocks.iter().find(|row| row["loop_depth"] == 2).unwrap();
     let (entry, hot) = (id(&blocks[0]), id(inner));
     sandbox.write("cpu", sniper_stats([(entry, 100), (hot, 900_000)]));
@@ -162,7 +162,7 @@ fn decisions_are_told_in_source_terms() {
     let sandbox = built("");
     let inner = simulate(&sandbox);
     let solve = "solve -c cpu -p pim -r reuse --binary";
-    let functions = rows(&sandbox, &format!("{solve} shapes"));
+    let functions = sandbox.rows(&format!("{solve} shapes"));
     let [grid] = &functions[..] else {
         panic!("{functions:?}")
     };
@@ -172,9 +172,9 @@ fn decisions_are_told_in_source_terms() {
         [&grid["gain_ns"], &grid["switch_ns"]],
         [800_000.0, 10_000.0]
     );
-    let loops = rows(&sandbox, &format!("{solve} shapes --show loops"));
+    let loops = sandbox.rows(&format!("{solve} shapes --show loops"));
     assert!(loops.len() == 2 && loops.iter().any(|row| id(row) == id(&inner)));
-    let switches = rows(&sandbox, &format!("{solve} shapes --show switches"));
+    let switches = sandbox.rows(&format!("{solve} shapes --show switches"));
     assert_eq!([&switches[0]["count"], &switches[1]["count"]], [3, 2]);
     assert_eq!(
         switches[0]["to_region"],
@@ -205,15 +205,12 @@ fn decisions_are_told_in_source_terms() {
 fn an_object_and_a_profile_of_the_first_release_still_read() {
     let sandbox = Sandbox::new();
     let command = "profile $PROGRAMS/inspect/version1.o $PROGRAMS/inspect/version1.counts";
-    let inner = &rows(&sandbox, &format!("{command} --show loops"))[0];
+    let inner = &sandbox.rows(&format!("{command} --show loops"))[0];
     assert_eq!(
         [&inner["count"], &inner["entries"], &inner["line"]],
         [20_000, 20, 11]
     );
-    let functions = rows(
-        &sandbox,
-        &format!("{command} --show functions --sort callees"),
-    );
+    let functions = sandbox.rows(&format!("{command} --show functions --sort callees"));
     assert!(
         functions[0]["function"] == "main" && functions[0]["with_callees"].as_f64() > Some(99.9)
     );

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{list, named, number, rows, text};
+use super::{list, named, number, text};
 use crate::support::{ROOT, Sandbox};
 
 /// A sandbox in which a copy of reading.cc has been built as `reading`, and counted.
-pub fn counted() -> Sandbox {
+fn counted() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.sh("mkdir src; cp $PROGRAMS/inspect/reading.cc src
         pimcc++ -std=c++20 -O2 -g -fopenmp --pim-marker=count src/reading.cc -o reading
@@ -15,7 +15,7 @@ pub fn counted() -> Sandbox {
 }
 
 /// The line of reading.cc that ends in this comment.
-pub fn line_of(comment: &str) -> u64 {
+fn line_of(comment: &str) -> u64 {
     let source = std::fs::read_to_string(format!("{ROOT}/tests/programs/inspect/reading.cc"));
     let found = (source.unwrap().lines()).position(|it| it.ends_with(&format!("// {comment}")));
     found.unwrap() as u64 + 1
@@ -31,7 +31,7 @@ fn at_line<'a>(rows: &'a [Value], comment: &str) -> &'a Value {
 #[test]
 fn loops_heat_and_names_lead_to_the_users_own_lines() {
     let sandbox = counted();
-    let loops = rows(&sandbox, "profile reading counts --show loops");
+    let loops = sandbox.rows("profile reading counts --show loops");
     assert_eq!(number(at_line(&loops, "inner loop"), "count"), 301 * 301);
     assert_eq!(number(at_line(&loops, "outer loop"), "count"), 301);
     assert!(text(at_line(&loops, "inlined loop"), "written_in").contains("inlined_sum("));
@@ -42,7 +42,7 @@ fn loops_heat_and_names_lead_to_the_users_own_lines() {
     );
 
     // All of the library's heat lands on the user's lines, whether it was inlined or not.
-    let lines = rows(&sandbox, "profile reading counts --show lines");
+    let lines = sandbox.rows("profile reading counts --show lines");
     assert!(
         lines
             .iter()
@@ -50,7 +50,7 @@ fn loops_heat_and_names_lead_to_the_users_own_lines() {
     );
     let percent = |row: &Value| row["percent"].as_f64().unwrap();
     assert!((lines.iter().map(percent).sum::<f64>() - 100.0).abs() < 0.01);
-    let functions = rows(&sandbox, "profile reading counts --show functions");
+    let functions = sandbox.rows("profile reading counts --show functions");
     let sorting = at_line(&lines, "sorting");
     assert!(percent(sorting) > percent(named(&functions, "void std::__introsort_loop")));
     assert!(text(sorting, "text").starts_with("std::sort("));
@@ -83,7 +83,7 @@ fn loops_heat_and_names_lead_to_the_users_own_lines() {
 
 #[track_caller]
 fn assert_frames_are_those_of_llvm_symbolizer(sandbox: &Sandbox, binary: &str) {
-    let shown = rows(sandbox, &format!("asm {binary}"));
+    let shown = sandbox.rows(&format!("asm {binary}"));
     let column = |key| shown.iter().flat_map(move |row| list(row, key));
     let addresses: String = column("addresses").map(|it| format!("{it}\n")).collect();
     sandbox.write("addresses", addresses);
@@ -113,7 +113,7 @@ fn a_large_function_that_the_linker_dropped_hides_no_lines() {
     );
     sandbox.write("f.c", source);
     sandbox.sh("pimcc -g -ffunction-sections -Wl,--gc-sections f.c -o f");
-    let shown = rows(&sandbox, "asm f main");
+    let shown = sandbox.rows("asm f main");
     let lines: Vec<_> = list(&shown[0], "lines")
         .iter()
         .flat_map(Value::as_str)
@@ -168,7 +168,7 @@ fn equal_static_functions_are_shown_under_both_files() {
         done
         echo 'int s; void a(int), b(int); int main(void) { a(1); b(9); }' >m.c
         pimcc -g --pim-marker=count m.c a/util.c b/util.c -o p; ./p"#);
-    let functions = rows(&sandbox, "profile p pimcc.counts --show functions");
+    let functions = sandbox.rows("profile p pimcc.counts --show functions");
     let step = named(&functions, "step");
     assert_eq!(number(step, "calls"), 10);
     assert!(text(step, "file").ends_with("/a/util.c"));
@@ -237,12 +237,12 @@ fn rusts_iterators_are_charged_to_the_line_that_uses_them() {
         fn main() { let a = std::hint::black_box(vec![1.0; 9999]); assert!(dot(&a, &a) > 0.0); }",
     );
     sandbox.sh("rustc -O -g -Clinker-plugin-lto -Clinker=pimcc -Clink-arg=--pim-marker=count dot.rs; ./dot");
-    let hottest = &rows(&sandbox, "profile dot pimcc.counts --show lines")[0];
+    let hottest = &sandbox.rows("profile dot pimcc.counts --show lines")[0];
     assert!(
         text(hottest, "file").ends_with("dot.rs") && hottest["line"] == 2,
         "{hottest}"
     );
-    let loops = rows(&sandbox, "profile dot pimcc.counts --show loops");
+    let loops = sandbox.rows("profile dot pimcc.counts --show loops");
     assert_eq!(
         [&loops[0]["file"], &loops[0]["line"]],
         [&hottest["file"], &hottest["line"]]

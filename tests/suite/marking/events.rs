@@ -31,12 +31,6 @@ impl Sandbox {
         log.lines().map(parse).collect()
     }
 
-    /// The rows of a pimtool table.
-    #[track_caller]
-    pub fn rows(&self, command: &str) -> Vec<serde_json::Value> {
-        serde_json::from_str(&self.sh(&format!("pimtool {command} --format json"))).unwrap()
-    }
-
     /// Each marked function's id, by its name.
     #[track_caller]
     pub fn ids(&self, binary: &str) -> HashMap<String, u64> {

@@ -1,7 +1,7 @@
 //! What the page says of its inputs.
 
 use super::browser::Browser;
-use super::{counted, rows};
+use super::counted;
 use crate::support::Sandbox;
 
 const SOLVE: &str = "solve -c cpu/pimprofstats.out -p pim/pimprofstats.out -r cpu/pimprofreuse.out";
@@ -54,7 +54,7 @@ fn two_simulations_stand_side_by_side_with_what_solve_says() {
         "Switch cost (ns)",
     ]
     .map(|title| column(&mut page, title));
-    let solved = rows(&sandbox, &format!("{SOLVE} --binary search"));
+    let solved = sandbox.rows(&format!("{SOLVE} --binary search"));
     assert_eq!(solved.len(), 2);
     for (at, row) in solved.iter().enumerate() {
         assert_eq!(saved[at], row["gain_ns"].as_f64().unwrap().round());

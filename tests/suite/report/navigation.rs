@@ -1,7 +1,7 @@
 //! Moving through the page, by mouse, by keyboard and by link.
 
 use super::browser::Browser;
-use super::{counted, rows};
+use super::counted;
 use crate::support::Sandbox;
 
 const STENCIL: &str = "-xc $ROOT/examples/stencil/stencil.c";
@@ -11,7 +11,7 @@ fn the_hottest_line_is_whole_and_the_panes_follow_each_other() {
     let sandbox = counted(STENCIL);
     let mut page = Browser::open(&sandbox);
     assert!(page.shows("#source .current") && page.shows("#assembly .current"));
-    let hottest = &rows(&sandbox, "profile program pimcc.counts --show lines")[0]["line"];
+    let hottest = &sandbox.rows("profile program pimcc.counts --show lines")[0]["line"];
     assert_eq!(page.texts("#source .current span")[1], hottest.to_string());
     let is_cut =
         "all('.line, .line code, td.name, h2').some((it) => it.scrollWidth > it.clientWidth + 1)";
@@ -48,7 +48,7 @@ fn a_loop_is_marked_with_all_its_blocks_and_lines() {
          for (int j = 0; j < 9; j++)\nfor (int k = 0; k < 9; k++)\nv--;\n}\nreturn 0; }",
     );
     sandbox.sh("pimcc -g a.c -o a; pimtool report a");
-    let blocks = rows(&sandbox, "blocks a");
+    let blocks = sandbox.rows("blocks a");
     let inside = blocks.iter().filter(|it| it["loop_depth"] != 0);
     let mut expected: Vec<_> = inside.map(|it| it["block_id"].to_string()).collect();
     let mut page = Browser::open(&sandbox);
@@ -65,7 +65,7 @@ fn a_loop_is_marked_with_all_its_blocks_and_lines() {
 #[test]
 fn the_filter_finds_what_the_command_line_does_and_back_undoes_a_choice() {
     let sandbox = counted("$PROGRAMS/inspect/shapes.cc");
-    let grid = &rows(&sandbox, "blocks program grid")[0];
+    let grid = &sandbox.rows("blocks program grid")[0];
     let id = grid["function_id"].as_str().unwrap();
     let number = u64::from_str_radix(id, 16).unwrap();
     let mut page = Browser::open(&sandbox);
@@ -153,7 +153,7 @@ fn a_large_function_is_drawn_in_part_and_lists_return_to_their_top() {
         format!("volatile int v; int main() {{\n{steps}}}"),
     );
     sandbox.sh("pimcc -g ./long.c -o long; pimtool report long");
-    let id = &rows(&sandbox, "blocks long")[0]["function_id"];
+    let id = &sandbox.rows("blocks long")[0]["function_id"];
     let mut page = Browser::open(&sandbox);
     page.load(&format!("{}:5998?tab=blocks", id.as_str().unwrap()));
     assert_eq!(page.text("#source .chosen"), "3001if (v == 2999) v++;");
