@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,10 +16,13 @@ __attribute__((noinline)) void opens(int block) { START(0xa, block); }
 __attribute__((noinline)) void closes(int block) { END(0xb, block); }
 }  // namespace demo
 
+// Each tick asks for the next. A repeating timer could outrun a slow tracer, and starve the program.
+enum { TICKS = 1500, MICROSECONDS_APART = 200 };
 static volatile long ticks;
 static void tick(int) {
   regions(0x51, 1);
   ticks = ticks + 1;
+  if (ticks < TICKS) ualarm(MICROSECONDS_APART, 0);
 }
 
 static void *work(void *function) {
@@ -102,11 +104,9 @@ int main(int, char **argv) {
   CASE("exec") pthread_create(threads, nullptr, replace_program, argv[0]), pause();
   CASE("signals") {
     signal(SIGALRM, tick);
-    itimerval often = {{0, 200}, {0, 200}}, never = {};
-    setitimer(ITIMER_REAL, &often, nullptr);
+    ualarm(MICROSECONDS_APART, 0);
     long rounds = 0;
-    for (; ticks < 1500; rounds++) regions(3, 10);
-    setitimer(ITIMER_REAL, &never, nullptr);
+    for (; ticks < TICKS; rounds++) regions(3, 10);
     printf("%ld\n", 4 + 20 * rounds + 2 * ticks);
   }
 #ifndef STATIC
