@@ -182,22 +182,16 @@ fn a_pass_plugin_of_llvms_gets_its_option() {
 #[test]
 fn distcc_gives_the_ids_of_a_local_build() {
     let sandbox = Sandbox::new();
-    let port = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port();
-    sandbox.sh(&format!(
-        "# distccd gives up root, so it gets a copy of the compiler that anyone can reach.
-         export TMPDIR=$(mktemp -d -p /tmp); chmod 777 $TMPDIR; cp $(command -v pimcc) $TMPDIR
-         trap 'kill $server; rm -rf $TMPDIR' EXIT
-         distccd --daemon --no-detach --listen 127.0.0.1 --allow 127.0.0.1 --port {port} \
-           --enable-tcp-insecure --jobs 1 --log-stderr > server.log 2>&1 & server=$!
-         for _ in $(seq 100); do (: < /dev/tcp/127.0.0.1/{port}) 2>/dev/null && break; sleep 0.1; done
-         export DISTCC_DIR=$PWD DISTCC_HOSTS=127.0.0.1:{port} DISTCC_FALLBACK=0
-         distcc $TMPDIR/pimcc --pim-granularity=loop -O2 -c $PROGRAMS/balance/jumps.c -o remote.o
-         pimcc --pim-granularity=loop -O2 -c $PROGRAMS/balance/jumps.c -o local.o"
-    ));
+    sandbox.sh(
+        r#"# distccd gives up root, so it gets a copy of the compiler that anyone can reach.
+           export TMPDIR=$(mktemp -d -p /tmp); chmod 777 $TMPDIR; cp $(command -v pimcc) $TMPDIR
+           trap 'rm -rf $TMPDIR' EXIT
+           # With this for ssh, distcc starts the server on a pipe and waits for its end.
+           printf '#!/bin/sh\nshift; exec "$@" --log-stderr 2> server.log\n' > ssh; chmod +x ssh
+           export DISTCC_DIR=$PWD DISTCC_SSH=$PWD/ssh DISTCC_HOSTS=@server DISTCC_FALLBACK=0
+           distcc $TMPDIR/pimcc --pim-granularity=loop -O2 -c $PROGRAMS/balance/jumps.c -o remote.o
+           pimcc --pim-granularity=loop -O2 -c $PROGRAMS/balance/jumps.c -o local.o"#,
+    );
     assert!(String::from_utf8_lossy(&sandbox.read("server.log")).contains("COMPILE_OK"));
     assert_eq!(sandbox.ids("remote.o"), sandbox.ids("local.o"));
 }
