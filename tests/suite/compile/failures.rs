@@ -2,15 +2,21 @@
 
 use crate::support::Sandbox;
 
+/// A file that this process wrote may be too busy to run, since another test's child can still
+/// have it open. So a copy runs.
+fn install_llc(sandbox: &Sandbox, text: &str) {
+    sandbox.write("llc.sh", text).sh("install llc.sh bin/llc");
+}
+
 /// A folder of LLVM's tools in which llc is `script`, an old a.o, and its source.
 fn with_llc(script: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    let llc = format!("#!/bin/bash\n[ \"$1\" != --version ] || exec llc --version\n{script}\n");
     sandbox
-        .write("bin/llc", llc)
         .write("src/a.c", "int f(void) { return 0; }")
-        .write("src/a.o", "old");
-    sandbox.sh("chmod +x bin/llc; ln -s $(command -v clang ld.lld) bin");
+        .write("src/a.o", "old")
+        .sh("mkdir bin; ln -s $(command -v clang ld.lld) bin");
+    let llc = format!("#!/bin/bash\n[ \"$1\" != --version ] || exec llc --version\n{script}\n");
+    install_llc(&sandbox, &llc);
     sandbox
 }
 
@@ -61,7 +67,7 @@ fn a_full_disk() {
 #[test]
 fn a_missing_or_mismatched_llvm() {
     let sandbox = with_llc("");
-    sandbox.write("bin/llc", "#!/bin/sh\necho 'LLVM version 14.0.6'");
+    install_llc(&sandbox, "#!/bin/sh\necho 'LLVM version 14.0.6'");
     for command in ["pimcc -c src/a.c", "pimtool doctor"] {
         let message = sandbox.fails(&format!("PIMCC_LLVM_BIN=bin {command}"));
         assert!(
