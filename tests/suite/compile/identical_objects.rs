@@ -72,7 +72,9 @@ fn cxx() {
 #[test]
 fn numerical_flags_go_through_llc() {
     let sets = [
-        "-O3 -march=native -ffast-math",
+        "-O3 -march=znver4 -ffast-math",
+        // Like -march=native in a virtual machine, it names a processor and takes features away.
+        "-O3 -march=sapphirerapids -mno-amx-tile -mno-avx512fp16 -mno-sgx -ffast-math",
         "-O2 -mavx2 -mfma -ffp-contract=fast -mprefer-vector-width=128 -fno-plt",
         "-O2 -mavx2 -mno-avx512f -ffinite-math-only -fcf-protection -ffile-prefix-map=/=x -fPIC",
         "-O2 -mfma -frounding-math -fstack-clash-protection -fno-builtin-sqrt -fsanitize=address",
@@ -88,6 +90,8 @@ fn numerical_flags_go_through_llc() {
         ));
         assert!(!said.contains("something to say"), "{said}");
     }
+    let plan = Sandbox::new().sh(&format!("pimcc --pim-explain -march=native -c {source}"));
+    assert!(plan.contains("generate code with llc"), "{plan}");
 }
 
 #[test]
