@@ -4,7 +4,8 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{RngSeed, TestRunner};
 
-use super::{build, built};
+use super::built;
+use crate::support::Sandbox;
 
 #[test]
 fn each_kind_of_bad_file_is_named() {
@@ -56,8 +57,11 @@ fn each_kind_of_bad_file_is_named() {
 
 #[test]
 fn damaged_files_never_cause_a_panic() {
-    let sandbox = built("-gline-tables-only");
-    build(&sandbox, "shapes.o", "-c -gline-tables-only");
+    let sandbox = Sandbox::new();
+    // The files hold no folder's name, so that the damage hits the same bytes in every run.
+    sandbox.sh("cp $PROGRAMS/inspect/shapes.cc .
+        build='pimcc++ -O2 -gline-tables-only -ffile-compilation-dir=. shapes.cc'
+        $build -o shapes; $build -c");
     let cases = std::env::var("PROPTEST_CASES").map_or(50, |it| it.parse().unwrap());
     for name in ["shapes", "shapes.o"] {
         let whole = sandbox.read(name);
