@@ -108,7 +108,7 @@ fn a_relink_reuses_objects_but_never_stale_ones() {
         md5sum target/release/deps/*.rlib >sums
         touch src/main.rs && cargo build --release
         cmp first target/release/app
-        [ "$count" -gt 2 ] && [ "$(cached)" = "$count" ]
+        [ "$count" -gt 2 ]; [ "$(cached)" = "$count" ]
         md5sum --check --quiet sums
         sed -i 's/fold(0/fold(1/' engine/src/lib.rs && cargo build --release
         target/release/app | grep -q ' 408$'

@@ -93,7 +93,7 @@ fn each_file_keeps_its_own_settings() {
 
         let counted = sandbox.sh(&format!(
             "rm -f pimcc*; {compile} main.c small.c large.c --pim-marker=count --coverage
-             pimcc --coverage main.o small.o large.o && ./a.out && ls pimcc*
+             pimcc --coverage main.o small.o large.o; ./a.out; ls pimcc*
              pimtool blocks --settings a.out"
         ));
         assert!(!counted.contains("pimprof"), "{counted}");
@@ -259,7 +259,7 @@ fn a_head_start_gives_the_same_bitcode() {
     sandbox().sh("for kind in full thin; do
            pimcc -O2 -g -flto=$kind --pim-granularity=loop -MD -c large.c -o quick.o
            pimcc -O2 -g -flto=$kind --pim-granularity=loop -c large.c -oplain.o
-           cmp quick.o plain.o && grep -q '^quick.o: large.c' quick.d
+           cmp quick.o plain.o; grep -q '^quick.o: large.c' quick.d
          done");
 }
 
