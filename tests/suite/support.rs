@@ -49,8 +49,10 @@ impl Sandbox {
         let built = Path::new(env!("CARGO_BIN_EXE_pimtool")).parent().unwrap();
         let inherited = std::env::var("PATH").unwrap();
         let path = format!("{}:{}:{inherited}", built.display(), *LLVM_BIN);
+        // Some tests crash a program, and then list the files that are left.
+        let script = format!("ulimit -c 0; {script}");
         Command::new("timeout")
-            .args([TIME_LIMIT, "bash", "-e", "-o", "pipefail", "-c", script])
+            .args([TIME_LIMIT, "bash", "-e", "-o", "pipefail", "-c", &script])
             .current_dir(self.path(""))
             .env("PATH", path)
             .env("ROOT", ROOT)

@@ -97,7 +97,7 @@ fn each_fault_fails_the_check_and_is_named() {
             ("own-trap", "signal 5 (SIGTRAP)"),
             ("terminate-tracer", "signal 15 (SIGTERM)"),
         ] {
-            let report = sandbox.fails(&format!("ulimit -c 0; {trace} ./cases {case}"));
+            let report = sandbox.fails(&format!("{trace} ./cases {case}"));
             assert!(report.contains(expected), "{case}: {report}");
         }
     }

@@ -57,7 +57,7 @@ fn the_kvm_form_reads_the_operations_range_of_the_device() {
     assert!(sandbox.fails("./a.out").contains("cannot map /dev/mem"));
     // A load past the end of the file faults. The ROI's operations lie below the work items'.
     sandbox.sh("truncate -s $((0xffff5000)) device; ./a.out");
-    sandbox.fails("ulimit -c 0; ./a.out recursion");
+    sandbox.fails("./a.out recursion");
     sandbox.sh("truncate -s $((0xffff6000)) device; ./a.out recursion");
 }
 
