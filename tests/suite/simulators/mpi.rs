@@ -80,13 +80,15 @@ fn each_rank_has_its_own_counts() {
 
 #[test]
 fn mpifort_takes_pimflang() {
-    let output = Sandbox::new().sh(&format!(
+    let sandbox = Sandbox::new();
+    let output = sandbox.sh(&format!(
         "{LOCAL}; OMPI_FC=pimflang mpifort -O1 $PROGRAMS/simulators/ranks.f90
-         pimtool trace mpirun -n 2 ./a.out 2>&1"
+         pimtool trace mpirun -n 2 ./a.out 2> report"
     ));
+    assert_eq!(output, "3\n");
+    let report = sandbox.sh("cat report");
     assert!(
-        output.starts_with("3\n")
-            && output.ends_with("roi_starts=2 roi_ends=2 mismatches=0 status=0\n"),
-        "{output}"
+        report.ends_with("roi_starts=2 roi_ends=2 mismatches=0 status=0\n"),
+        "{report}"
     );
 }
