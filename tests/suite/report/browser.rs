@@ -44,6 +44,7 @@ impl Browser {
         let size = json!({"width": 1280, "height": 720, "deviceScaleFactor": 1, "mobile": false});
         browser.send("Emulation.setDeviceMetricsOverride", size);
         browser.send("Page.enable", json!({}));
+        browser.send("Page.setLifecycleEventsEnabled", json!({"enabled": true}));
         browser.send("Runtime.enable", json!({}));
         browser.load("");
         browser
@@ -52,8 +53,24 @@ impl Browser {
     /// Loads the page anew, as a link to `fragment` would.
     pub fn load(&mut self, fragment: &str) {
         for url in ["about:blank".into(), format!("{}#{fragment}", self.page)] {
-            self.post("Page.navigate", json!({"url": url}));
-            self.wait_for(|message| message["method"] == "Page.loadEventFired");
+            self.navigate(&url);
+        }
+    }
+
+    /// Waits for the load of this very document, since that of the tab's first may come late.
+    fn navigate(&mut self, url: &str) {
+        let id = self.post("Page.navigate", json!({"url": url}));
+        let (mut wanted, mut loaded) = (Value::Null, Vec::new());
+        while !loaded.contains(&wanted) {
+            let mut message = self.receive();
+            if message["id"] == id {
+                wanted = message["result"]["loaderId"].take();
+                assert!(wanted.is_string(), "{url}: {message}");
+            } else if message["method"] == "Page.lifecycleEvent"
+                && message["params"]["name"] == "load"
+            {
+                loaded.push(message["params"]["loaderId"].take());
+            }
         }
     }
 
@@ -134,7 +151,10 @@ impl Browser {
 
     fn send(&mut self, method: &str, parameters: Value) -> Value {
         let id = self.post(method, parameters);
-        let mut answer = self.wait_for(|message| message["id"] == id);
+        let mut answer = self.receive();
+        while answer["id"] != id {
+            answer = self.receive();
+        }
         assert!(answer["error"].is_null(), "{method}: {answer}");
         answer["result"].take()
     }
@@ -151,17 +171,13 @@ impl Browser {
     }
 
     /// An exception in the page's own script fails the test.
-    fn wait_for(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
-        loop {
-            let mut bytes = Vec::new();
-            self.answers.read_until(0, &mut bytes).unwrap();
-            assert_eq!(bytes.pop(), Some(0), "Chromium ended");
-            let message: Value = serde_json::from_slice(&bytes).unwrap();
-            assert_ne!(message["method"], "Runtime.exceptionThrown", "{message}");
-            if is_wanted(&message) {
-                return message;
-            }
-        }
+    fn receive(&mut self) -> Value {
+        let mut bytes = Vec::new();
+        self.answers.read_until(0, &mut bytes).unwrap();
+        assert_eq!(bytes.pop(), Some(0), "Chromium ended");
+        let message: Value = serde_json::from_slice(&bytes).unwrap();
+        assert_ne!(message["method"], "Runtime.exceptionThrown", "{message}");
+        message
     }
 }
 

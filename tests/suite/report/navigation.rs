@@ -105,7 +105,8 @@ fn the_filter_finds_what_the_command_line_does_and_back_undoes_a_choice() {
 
 #[test]
 fn the_keyboard_reaches_rows_lines_and_nodes() {
-    let mut page = Browser::open(&counted(STENCIL));
+    let sandbox = counted(STENCIL);
+    let mut page = Browser::open(&sandbox);
     let tab_to = |page: &mut Browser, selector: &str| {
         let is_there = format!("document.activeElement.matches({selector:?})");
         assert!(
