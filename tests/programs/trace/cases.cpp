@@ -17,7 +17,7 @@ __attribute__((noinline)) void closes(int block) { END(0xb, block); }
 }  // namespace demo
 
 // Each tick asks for the next. A repeating timer could outrun a slow tracer, and starve the program.
-enum { TICKS = 1500, MICROSECONDS_APART = 200 };
+constexpr int TICKS = 1500, MICROSECONDS_APART = 200;
 static volatile long ticks;
 static void tick(int) {
   regions(0x51, 1);
