@@ -59,6 +59,10 @@ pub struct Ledger {
     range_overlap: f64,
     /// The instructions of all cores, within the region of interest or not.
     pub instructions: u64,
+    /// By region: work of the running core that is not entered yet.
+    waiting: Vec<StepWork>,
+    /// The regions that have some.
+    waiting_regions: Vec<u32>,
 }
 
 /// About as many micro-operations as `memcpy` takes for a line.
@@ -76,6 +80,8 @@ impl Ledger {
                 (core.window / COPY_MICRO_OPS).clamp(1, core.outstanding_misses),
             ),
             instructions: 0,
+            waiting: Vec::new(),
+            waiting_regions: Vec::new(),
         }
     }
 
@@ -90,6 +96,7 @@ impl Ledger {
 
     pub fn add_region(&mut self) {
         self.rates.push(Rates::default());
+        self.waiting.push(StepWork::default());
         for core in &mut self.cores {
             core.tallies.push(Tally::default());
         }
@@ -113,36 +120,54 @@ impl Ledger {
     }
 
     /// Enters `stretch`, and empties it. `was_sampled` says that the pipeline has seen it.
+    ///
+    /// A stretch that only hit the first level takes the same time in any order. There are very many
+    /// of those, so they are added up, and wait for [`settle`](Self::settle).
     #[inline(always)]
     pub fn enter(&mut self, core: usize, region: u32, stretch: &mut Stretch, was_sampled: bool) {
-        let work = std::mem::take(&mut stretch.work);
-        let ledger = &mut self.cores[core];
-        let tally = &mut ledger.tallies[region as usize];
+        if was_sampled | stretch.traffic.has_missed | !self.cores[core].backlog.is_empty() {
+            return self.enter_at_once(core, region, stretch, was_sampled);
+        }
+        let waiting = &mut self.waiting[region as usize];
+        let was_empty = waiting.is_empty();
+        waiting.add(std::mem::take(&mut stretch.work));
+        if was_empty {
+            self.waiting_regions.push(region);
+        }
+    }
+
+    /// Enters the work that waits. All of it must be `core`'s, and from one piece of a stream.
+    pub fn settle(&mut self, core: usize) {
+        while let Some(region) = self.waiting_regions.pop() {
+            let work = std::mem::take(&mut self.waiting[region as usize]);
+            let spent = self.rates[region as usize].apply(work.instructions(), 0.0);
+            self.count_work(core, region, work).busy += spent.busy;
+        }
+    }
+
+    #[inline(always)]
+    fn count_work(&mut self, core: usize, region: u32, work: StepWork) -> &mut Tally {
+        let tally = &mut self.cores[core].tallies[region as usize];
         self.instructions += work.instructions();
         tally.instructions += work.instructions();
         tally.arithmetic += work.arithmetic();
         tally.loads += work.loads();
         tally.stores += work.stores();
         tally.bytes += work.bytes();
-        if was_sampled || stretch.traffic.has_missed || !ledger.backlog.is_empty() {
-            self.enter_time(core, region, work, stretch, was_sampled);
-        } else {
-            tally.busy += self.rates[region as usize]
-                .apply(work.instructions(), 0.0)
-                .busy;
-        }
+        tally
     }
 
     #[inline(never)]
-    fn enter_time(
+    fn enter_at_once(
         &mut self,
         core: usize,
         region: u32,
-        work: StepWork,
         stretch: &mut Stretch,
         was_sampled: bool,
     ) {
         let stretch = std::mem::take(stretch);
+        let work = stretch.work;
+        self.count_work(core, region, work);
         let (ledger, memory) = (&mut self.cores[core], self.latencies.memory);
         let slow = |level: usize| f64::from(self.latencies.if_slow(level));
         let loading = |level: usize| f64::from(stretch.traffic.loads_served[level]) * slow(level);

@@ -14,6 +14,7 @@ mod model;
 mod regions;
 mod results;
 mod run;
+mod tables;
 mod tap;
 mod timing;
 mod unmarked;

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::caches::boxed;
+use super::tables::{boxed, place};
 use crate::format::ids::RegionId;
 
 /// Stands for all code outside the region of interest.
@@ -49,7 +49,7 @@ impl RegionNumbers {
     #[inline(always)]
     pub fn nesting(&mut self, outer: u32, id: RegionId) -> Nesting {
         let key = (id.function.0 as u32).wrapping_add(id.block as u32) ^ outer << 12;
-        let index = (key.wrapping_mul(0x9e37_79b1) >> (32 - RECENT.ilog2())) as usize;
+        let index = place::<RECENT>(key);
         let (known, nesting) = self.recent[index];
         if known == id && nesting.outer == outer {
             return nesting;

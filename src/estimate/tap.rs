@@ -1,4 +1,4 @@
-//! Passes the accesses of the region of interest, or of chosen regions, to a listener.
+//! A tap passes the accesses of the region of interest, or of chosen regions, to a listener.
 
 use super::code::StepWork;
 use crate::format::address_trace::{LineAccess, Moment};

@@ -20,7 +20,7 @@ pub const BUILT_IN: [(&str, &str); 2] = [
 pub const MAX_LEVELS: usize = 3;
 
 const VERSION: u32 = 1;
-const MAX_FIRST_LEVEL_SETS: u64 = 4096;
+pub const MAX_FIRST_LEVEL_SETS: u64 = 1024;
 /// The limit on a cache's lines times the cores. The model keeps state for each pair of a line and
 /// a core.
 const MAX_TRACKED_LINES: u64 = 1 << 27;

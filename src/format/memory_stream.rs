@@ -105,7 +105,7 @@ pub const fn parse_log_entry(word: u64) -> Option<(usize, u64)> {
 /// A word has an address or a number above this many bits, which say what it is.
 pub const PAYLOAD_SHIFT: u32 = 16;
 /// Clear in a plain access, and set in a step or an event.
-pub const NOT_ACCESS: u64 = 2;
+const NOT_ACCESS: u64 = 2;
 /// The low bits of a step, which ends a segment of code. Its payload is the address of the
 /// function's replica, plus twice the segment's number, plus 1 if its branch's condition held.
 pub const STEP: u64 = 2;
@@ -124,6 +124,24 @@ pub const MAX_ACCESS_BYTES: u64 = 64;
 pub const UPDATES: u64 = 1 << 8;
 /// In a plain access: its address is neither a constant nor a fixed place in the frame.
 pub const COMPUTED: u64 = 1 << 9;
+
+/// Whether `word` is a plain access.
+#[inline(always)]
+pub const fn is_access(word: u64) -> bool {
+    word & NOT_ACCESS == 0
+}
+
+/// Whether `word` is a step.
+#[inline(always)]
+pub const fn is_step(word: u64) -> bool {
+    word & EVENT == STEP
+}
+
+/// Whether the plain access `word` reads, so that the core may have to wait for it.
+#[inline(always)]
+pub const fn reads(word: u64) -> bool {
+    word & (WRITES | UPDATES) != WRITES
+}
 
 /// The size of a plain access, less one.
 #[inline(always)]

@@ -22,7 +22,9 @@ mod system;
 mod thread;
 
 pub use check::{Log, Report, TracedRun};
+pub(crate) use mapping::Mapping;
 pub use marker::{Event, Simulator};
 pub use ranks::{own_rank, rank_of};
 pub use rules::{Fault, Finding};
 pub use supervisor::{TraceOptions, run};
+pub(crate) use system::Tid;

@@ -1,17 +1,18 @@
 //! The caches of all cores, and what follows from their accesses: coherence, footprints and DRAM
 //! traffic.
 
-use std::sync::atomic::AtomicU64;
-
 use anyhow::{Result, ensure};
 
-use super::areas::{AREA_LINES, Areas, ByArea, Footprint, MAX_AREAS};
-use super::first_level::ShortCuts;
-use super::levels::{CoreCaches, LastLevel, LineRequest, RegionLines, Traffic, User};
-use super::sets::EMPTY;
+use super::areas::{AREA_LINES, Areas, ByLine, MAX_AREAS};
+use super::keys::{LineKey, Salt};
+use super::levels::{CoreCaches, Eviction, Found, LineRequest, Traffic, User};
+use super::sets::Sets;
 use super::sharers::SharerSets;
-use super::skim::{Shared, StepCounter, USUAL_LINE_SHIFT, skim};
 use crate::format::machine::{CacheDesign, Machine};
+use crate::format::memory_stream::{PAYLOAD_SHIFT, WRITES};
+
+/// The size of line for which the inner loops have copies, in which their shifts are constants.
+pub const USUAL_LINE_SHIFT: u32 = 6;
 
 pub struct Caches {
     designs: Vec<CacheDesign>,
@@ -19,12 +20,15 @@ pub struct Caches {
     controllers: usize,
     shared_by: usize,
     areas: Areas,
-    cores: Vec<CoreCaches>,
-    last_levels: Vec<LastLevel>,
+    pub(super) cores: Vec<CoreCaches>,
+    last_levels: Vec<Sets>,
     /// Once there are two cores: for each line, the cores that may hold it, modulo 32.
-    holders: ByArea<u32, AREA_LINES>,
-    sharer_sets: SharerSets,
-    regions: Vec<RegionLines>,
+    holders: ByLine<u32>,
+    pub(super) sharer_sets: SharerSets,
+    /// By region: its DRAM accesses at each controller, if there are several.
+    by_controller: Vec<Vec<u64>>,
+    /// The line that the latest miss evicted.
+    evicted: u32,
 }
 
 impl Caches {
@@ -38,33 +42,32 @@ impl Caches {
             areas: Areas::default(),
             cores: Vec::new(),
             last_levels: Vec::new(),
-            holders: ByArea::default(),
+            holders: ByLine::default(),
             sharer_sets: SharerSets::default(),
-            regions: Vec::new(),
+            by_controller: Vec::new(),
+            evicted: 0,
         }
     }
 
     pub fn add_core(&mut self) {
         if let ([_], [only]) = (&self.cores[..], &self.last_levels[..]) {
-            let lines = (0..only.sets.tags.slots()).map(|slot| only.sets.tags.line(slot));
-            for line in lines.filter(|&line| line != EMPTY) {
+            for line in only.lines() {
                 *self.holders.entry(line) = 1;
             }
         }
         let (designs, group) = (&self.designs, self.cores.len() / self.shared_by);
         if group == self.last_levels.len() {
-            (self.last_levels).push(LastLevel::new(&designs[designs.len() - 1], self.line_bytes));
+            let last = &designs[designs.len() - 1];
+            self.last_levels
+                .push(Sets::new(last.sets(self.line_bytes), last.ways));
         }
-        (self.cores).push(CoreCaches::new(
-            designs,
-            self.line_bytes,
-            group,
-            &self.last_levels[group],
-        ));
+        self.cores
+            .push(CoreCaches::new(designs, self.line_bytes, group));
     }
 
     /// Short cuts go by a process's own addresses, so they hold only until another process runs.
     pub fn switch_to(&mut self, core: usize, process: u32) {
+        self.areas.switch_to(process);
         let core = &mut self.cores[core];
         if std::mem::replace(&mut core.process, process) != process {
             core.first.drop_all_short_cuts();
@@ -72,97 +75,92 @@ impl Caches {
     }
 
     pub fn add_region(&mut self) {
-        self.regions.push(RegionLines {
-            footprint: Footprint::default(),
-            by_controller: vec![0; self.controllers],
-        });
+        self.by_controller.push(vec![0; self.controllers]);
     }
 
-    #[inline(always)]
-    pub fn short_cuts(&mut self, core: usize) -> ShortCuts<'_> {
-        self.cores[core].first.short_cuts()
+    pub(super) fn line_shift(&self) -> u32 {
+        self.line_bytes.trailing_zeros()
     }
 
-    /// Takes `words` up to the first that needs [`access`](Self::access) or is an event, and returns
-    /// how many it took.
-    #[inline(always)]
-    pub fn skim(
-        &mut self,
-        user: &User,
-        words: &[AtomicU64],
-        traffic: &mut Traffic,
-        steps: &mut impl StepCounter,
-    ) -> usize {
-        let line_shift = self.line_bytes.trailing_zeros();
-        let is_usual = self.cores.len() == 1 && line_shift == USUAL_LINE_SHIFT;
-        let core = &mut self.cores[user.core];
-        let (last, region) = (
-            &mut self.last_levels[core.group],
-            &mut self.regions[user.region as usize],
-        );
-        let shared = &mut Shared {
-            areas: &mut self.areas,
-            sets: &mut self.sharer_sets,
-            user,
-            line_shift,
-        };
+    /// How many levels there are, if one core runs, with lines of [`USUAL_LINE_SHIFT`].
+    pub fn usual_levels(&self) -> Option<usize> {
+        let is_usual = self.cores.len() == 1 && self.line_bytes == 1 << USUAL_LINE_SHIFT;
+        is_usual.then_some(self.designs.len())
+    }
+
+    /// Reads or writes the line in which the plain access `word` starts, and returns the level that
+    /// had it.
+    #[inline(never)]
+    pub fn access(&mut self, user: &User, word: u64, traffic: &mut Traffic) -> usize {
+        let (line_shift, first) = (self.line_shift(), &mut self.cores[user.core].first);
+        let mut clock = first.clock;
+        if first.take(&mut clock, word, user.salt, line_shift) {
+            first.clock = clock;
+            return 0;
+        }
         match self.designs.len() {
-            3 if is_usual => skim::<3>(core, last, region, traffic, shared, words, steps),
-            2 if is_usual => skim::<2>(core, last, region, traffic, shared, words, steps),
-            _ => skim::<0>(core, last, region, traffic, shared, words, steps),
+            3 => self.search::<3, false>(user, word, traffic),
+            2 => self.search::<2, false>(user, word, traffic),
+            _ => self.search::<1, false>(user, word, traffic),
         }
     }
 
-    /// Reads or writes one line, and returns the level that had it.
+    /// The same with no short cut. It is compiled for a number of `LEVELS`, and perhaps for [usual](Self::usual_levels) caches.
     #[inline(always)]
-    pub fn access(
+    pub(super) fn search<const LEVELS: usize, const IS_USUAL: bool>(
         &mut self,
         user: &User,
-        program_line: u64,
-        writes: bool,
+        word: u64,
         traffic: &mut Traffic,
     ) -> usize {
-        let line = self.areas.line(user.process, program_line);
-        self.regions[user.region as usize].footprint.insert(line);
-        let request = LineRequest {
-            line,
-            program_line,
-            writes,
+        let line_shift = if IS_USUAL {
+            USUAL_LINE_SHIFT
+        } else {
+            self.line_shift()
         };
-        let is_dirty_elsewhere = self.cores.len() > 1 && self.claim(user.core, line, writes);
-        let core = &mut self.cores[user.core];
-        let (last, sets) = (&mut self.last_levels[core.group], &mut self.sharer_sets);
-        let level = match self.designs.len() {
-            3 => serve::<3>(core, last, sets, user, request),
-            2 => serve::<2>(core, last, sets, user, request),
-            _ => serve::<1>(core, last, sets, user, request),
-        };
-        if level == self.designs.len() {
-            let region = &mut self.regions[user.region as usize];
-            region.count_miss(
-                (!is_dirty_elsewhere).then_some(line),
-                last.eviction,
-                traffic,
-            );
-            if self.cores.len() > 1 && self.shared_by > 1 {
-                self.tell_siblings(user);
+        let (key, writes) = (LineKey::new(word, line_shift), word & WRITES != 0);
+        let line = self
+            .areas
+            .touch(user.region, word >> (PAYLOAD_SHIFT + line_shift));
+        let has_others = !IS_USUAL && self.cores.len() > 1;
+        let is_dirty_elsewhere = has_others && self.claim(user.core, line, writes);
+        let core = &mut self.cores[if IS_USUAL { 0 } else { user.core }];
+        let last = &mut self.last_levels[if IS_USUAL { 0 } else { core.group }];
+        let request = LineRequest { line, key, writes };
+        match core.serve::<LEVELS>(last, &mut self.sharer_sets, user, request) {
+            Found::AtLevel(0) => 0,
+            Found::AtLevel(level) => traffic.count(level),
+            Found::Nowhere(mut eviction) => {
+                if has_others && self.shared_by > 1 {
+                    eviction.was_dirty |= self.tell_siblings(user, eviction);
+                }
+                traffic.dram_reads += u64::from(!is_dirty_elsewhere);
+                traffic.dram_writes += u64::from(eviction.was_dirty);
+                self.evicted = eviction.line;
+                if self.controllers > 1 {
+                    let (counts, mask) = (
+                        &mut self.by_controller[user.region as usize],
+                        self.controllers - 1,
+                    );
+                    counts[line as usize & mask] += u64::from(!is_dirty_elsewhere);
+                    counts[eviction.line as usize & mask] += u64::from(eviction.was_dirty);
+                }
+                traffic.count(LEVELS)
             }
         }
-        traffic.served[level] += u64::from(level > 0);
-        traffic.has_missed |= level > 0;
-        level
     }
 
-    /// Tells the other cores of the last level what the latest miss evicted.
+    /// Tells the other cores of the last level what a miss evicted. Returns whether one had changed it.
     #[inline(never)]
-    fn tell_siblings(&mut self, user: &User) {
+    fn tell_siblings(&mut self, user: &User, victim: Eviction) -> bool {
         let group = self.cores[user.core].group;
-        let victim = self.last_levels[group].eviction;
         let first = group * self.shared_by;
         let siblings = first..self.cores.len().min(first + self.shared_by);
+        let mut was_dirty = false;
         for sibling in siblings.filter(|&sibling| sibling != user.core) {
-            self.cores[sibling].give_up(victim.line, victim.slot);
+            was_dirty |= self.cores[sibling].give_up(victim.line, victim.slot);
         }
+        was_dirty
     }
 
     /// Keeps the other cores coherent with an access by core `own`. Returns whether one of them had
@@ -188,39 +186,32 @@ impl Caches {
             others &= others - 1;
             for number in numbers.filter(|&number| number != own) {
                 let core = &mut self.cores[number];
-                let last = &self.last_levels[core.group];
-                let Some(outer) = last.sets.tags.find(line) else {
+                let Some(outer) = self.last_levels[core.group].find(line) else {
                     continue;
                 };
-                was_dirty |= last.is_dirty[outer];
                 if writes {
-                    core.invalidate(line, outer);
+                    was_dirty |= core.give_up(line, outer);
                     copies.extend((core.group != own_group).then_some((core.group, outer)));
-                } else if let Some(slot) = core.first.tags.find(line) {
-                    // Its next write must take the line back.
-                    core.first.drop_short_cut(slot);
+                } else {
+                    was_dirty |= core.share(line, outer);
                 }
             }
         }
         for (group, outer) in copies {
-            self.last_levels[group].sets.tags.put(outer, EMPTY);
-            self.last_levels[group].is_dirty[outer] = false;
+            self.last_levels[group].free(outer);
         }
         was_dirty
     }
 
-    /// The program's number for the line that the latest access of `core` wrote back, if it wrote one.
-    pub fn written_back(&self, core: usize) -> u64 {
-        let last = &self.last_levels[self.cores[core].group];
-        self.areas.program_line(last.eviction.line)
+    /// The program's number for the line that the latest access wrote back, if it wrote one.
+    pub fn written_back(&self) -> u64 {
+        self.areas.program_line(self.evicted)
     }
 
     /// Forgets all that has been counted, and keeps the lines.
     pub fn forget_counts(&mut self) {
-        for region in &mut self.regions {
-            region.footprint = Footprint::default();
-            region.by_controller.fill(0);
-        }
+        self.areas.forget_footprints();
+        self.by_controller.iter_mut().for_each(|it| it.fill(0));
         self.sharer_sets = SharerSets::default();
         self.cores.iter_mut().for_each(CoreCaches::forget_counts);
     }
@@ -232,16 +223,22 @@ impl Caches {
             "the program's data is spread over more than {} GB, which is the most that the model holds",
             ((MAX_AREAS + 1) * AREA_LINES * self.line_bytes as usize) >> 30
         );
+        let most = Salt::regions(self.line_shift());
+        ensure!(
+            self.by_controller.len() <= most,
+            "the program runs more than {most} regions, which is the most that the model holds: \
+             build it with --pim-granularity=loop"
+        );
         Ok(())
     }
 
     pub fn footprint_bytes(&self, region: usize) -> u64 {
-        self.regions[region].footprint.lines() * u64::from(self.line_bytes)
+        self.areas.footprint(region) * u64::from(self.line_bytes)
     }
 
     /// The DRAM accesses of `region` at each controller. They are counted only if there are several.
     pub fn by_controller(&self, region: usize) -> &[u64] {
-        &self.regions[region].by_controller
+        &self.by_controller[region]
     }
 
     /// The sets of regions that `core` has counted, each with its count.
@@ -255,16 +252,4 @@ impl Caches {
     pub fn reuse_is_cut(&self) -> bool {
         self.sharer_sets.overflowed
     }
-}
-
-/// As a function of its own, this knows that its arguments do not overlap.
-#[inline(never)]
-fn serve<const LEVELS: usize>(
-    core: &mut CoreCaches,
-    last: &mut LastLevel,
-    sets: &mut SharerSets,
-    user: &User,
-    request: LineRequest,
-) -> usize {
-    core.serve::<LEVELS>(last, sets, user, request)
 }

@@ -1,122 +1,144 @@
-//! The tags of a set-associative cache. A line keeps its slot while it is held, so that other
+//! The parts of a set-associative cache. A line keeps its slot while it is held, so that other
 //! tables can be indexed by slot.
+
+use crate::estimate::tables::Wrapping;
 
 /// The tag of a slot that holds no line.
 pub const EMPTY: u32 = u32::MAX;
 
+/// Every set has this many slots, of which it uses one for each of its ways.
+pub const SET_SLOTS: usize = 16;
+
+/// What an empty slot of an inner level has in place of a slot of the last level.
+pub const NOWHERE: u32 = u32::MAX;
+
 const EVERY_NIBBLE: u64 = 0x1111_1111_1111_1111;
 
-/// Tags alone. Each set is padded to 8 or 16 slots.
-pub struct Tags {
-    tags: Vec<[u32; 8]>,
-    set_mask: u32,
-    slots_shift: u32,
-}
+/// The ways of one set, at four bits each, with the most recently used lowest.
+#[derive(Clone, Copy)]
+pub struct Recency(u64);
 
-impl Tags {
-    /// `sets` is a power of two, and `ways` at most 16.
-    pub fn new(sets: u64, ways: u32) -> Self {
-        let slots_shift = if ways > 8 { 4 } else { 3 };
-        Self {
-            tags: vec![[EMPTY; 8]; (sets as usize) << (slots_shift - 3)],
-            set_mask: sets as u32 - 1,
-            slots_shift,
-        }
-    }
+/// Where a [`Recency`] has the least recently used way, which depends on the number of ways.
+#[derive(Clone, Copy)]
+pub struct OldestShift(u32);
 
-    pub fn slots(&self) -> usize {
-        8 * self.tags.len()
-    }
-
-    #[inline(always)]
-    pub fn slots_per_set(&self) -> usize {
-        1 << self.slots_shift
-    }
-
-    #[inline(always)]
-    pub fn first_slot(&self, line: u32) -> usize {
-        ((line & self.set_mask) as usize) << self.slots_shift
-    }
-
-    #[inline(always)]
-    pub fn find(&self, line: u32) -> Option<usize> {
-        let first = self.first_slot(line);
-        let eight = |at: usize| matches(&self.tags[at / 8], line);
-        let mut found = eight(first);
-        if self.slots_shift > 3 {
-            found |= eight(first + 8) << 16;
-        }
-        (found != 0).then(|| first + found.trailing_zeros() as usize / 2)
-    }
-
-    #[inline(always)]
-    pub fn line(&self, slot: usize) -> u32 {
-        self.tags[slot / 8][slot % 8]
-    }
-
-    /// Returns the line that was there.
-    #[inline(always)]
-    pub fn put(&mut self, slot: usize, line: u32) -> u32 {
-        std::mem::replace(&mut self.tags[slot / 8][slot % 8], line)
+impl OldestShift {
+    pub fn new(ways: u32) -> Self {
+        Self(4 * (ways - 1))
     }
 }
 
-/// Two bits for each of eight tags, set where it equals `line`.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-#[allow(unsafe_code)]
-fn matches(tags: &[u32; 8], line: u32) -> u32 {
-    use std::arch::x86_64::*;
-    // SAFETY: every x86-64 processor has SSE2, and the two loads cover just the eight tags.
-    unsafe {
-        let wanted = _mm_set1_epi32(line.cast_signed());
-        let four = |at: usize| _mm_cmpeq_epi32(_mm_loadu_si128(tags[at..].as_ptr().cast()), wanted);
-        _mm_movemask_epi8(_mm_packs_epi32(four(0), four(4))).cast_unsigned()
+impl Recency {
+    pub const UNUSED: Self = Self(0xfedc_ba98_7654_3210);
+
+    /// The bits of the ways that were used after `way`.
+    #[inline(always)]
+    fn newer(self, way: usize) -> u64 {
+        let others = self.0 ^ (way as u64 * EVERY_NIBBLE);
+        let zero_nibbles = others.wrapping_sub(EVERY_NIBBLE) & !others & (EVERY_NIBBLE << 3);
+        (zero_nibbles.wrapping_sub(1) & !zero_nibbles) >> 3
+    }
+
+    /// Makes `way` the most recently used.
+    #[inline(always)]
+    pub fn renew(&mut self, way: usize) {
+        let newer = self.newer(way);
+        self.0 = self.0 & !(newer << 4 | 15) | (self.0 & newer) << 4 | way as u64;
+    }
+
+    /// Makes the least recently used way the most recently used, and returns it.
+    #[inline(always)]
+    pub fn renew_oldest(&mut self, OldestShift(shift): OldestShift) -> usize {
+        let way = self.0 >> shift & 15;
+        self.0 = self.0 << 4 | way;
+        way as usize
+    }
+
+    /// Makes `way` the next to be replaced.
+    pub fn free(&mut self, way: usize, OldestShift(shift): OldestShift) {
+        let newer = self.newer(way);
+        let without = self.0 & newer | self.0 >> 4 & !newer;
+        self.0 = without & !(15 << shift) | (way as u64) << shift;
     }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-fn matches(tags: &[u32; 8], line: u32) -> u32 {
-    (tags.iter().position(|&tag| tag == line)).map_or(0, |way| 3 << (2 * way))
+/// One set of a cache.
+#[derive(Clone, Copy)]
+#[repr(C, align(16))]
+pub struct Set {
+    pub tags: [u32; SET_SLOTS],
+    pub recency: Recency,
+}
+
+impl Set {
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub fn way_of(&self, line: u32) -> Option<usize> {
+        use std::arch::x86_64::*;
+        // SAFETY: every x86-64 processor has SSE2, and the aligned loads cover just the tags.
+        let found = unsafe {
+            let (wanted, tags) = (_mm_set1_epi32(line.cast_signed()), &self.tags);
+            let four = |at| _mm_cmpeq_epi32(_mm_load_si128(tags[at..].as_ptr().cast()), wanted);
+            let eight = |at| _mm_packs_epi32(four(at), four(at + 4));
+            _mm_movemask_epi8(_mm_packs_epi16(eight(0), eight(8))) as u16
+        };
+        (found != 0).then(|| found.trailing_zeros() as usize)
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    pub fn way_of(&self, line: u32) -> Option<usize> {
+        self.tags.iter().position(|&tag| tag == line)
+    }
 }
 
 /// A cache that replaces the least recently used line.
 pub struct Sets {
-    pub tags: Tags,
-    /// For each set, its ways at four bits each, with the most recently used lowest.
-    orders: Vec<u64>,
-    oldest_shift: u32,
+    /// A line's number leads to its set.
+    pub sets: Wrapping<Set>,
+    pub oldest: OldestShift,
 }
 
 impl Sets {
+    /// `sets` is a power of two, and `ways` at most [`SET_SLOTS`].
     pub fn new(sets: u64, ways: u32) -> Self {
+        let empty = Set {
+            tags: [EMPTY; SET_SLOTS],
+            recency: Recency::UNUSED,
+        };
         Self {
-            tags: Tags::new(sets, ways),
-            orders: vec![0xfedc_ba98_7654_3210; sets as usize],
-            oldest_shift: 4 * (ways - 1),
+            sets: Wrapping::new(sets as usize, empty),
+            oldest: OldestShift::new(ways),
         }
     }
 
-    /// The slot of `line`, which becomes the most recently used.
-    #[inline(always)]
-    pub fn use_line(&mut self, line: u32) -> Option<usize> {
-        let slot = self.tags.find(line)?;
-        let way = (slot - self.tags.first_slot(line)) as u64;
-        let order = &mut self.orders[(line & self.tags.set_mask) as usize];
-        let others = *order ^ (way * EVERY_NIBBLE);
-        let zero_nibbles = others.wrapping_sub(EVERY_NIBBLE) & !others & (EVERY_NIBBLE << 3);
-        let newer = (1u64 << (zero_nibbles.trailing_zeros() & 60)) - 1;
-        *order = *order & !(newer << 4 | 15) | (*order & newer) << 4 | way;
-        Some(slot)
+    pub fn lines(&self) -> impl Iterator<Item = u32> {
+        let tags = self.sets.entries().iter().flat_map(|set| set.tags);
+        tags.filter(|&line| line != EMPTY)
     }
 
-    /// Puts `line` in the place of its set's oldest. Returns the slot and the old line.
-    #[inline(always)]
-    pub fn replace(&mut self, line: u32) -> (usize, u32) {
-        let order = &mut self.orders[(line & self.tags.set_mask) as usize];
-        let way = *order >> self.oldest_shift & 15;
-        *order = *order << 4 | way;
-        let slot = self.tags.first_slot(line) + way as usize;
-        (slot, self.tags.put(slot, line))
+    /// The slot of `line`.
+    pub fn find(&mut self, line: u32) -> Option<usize> {
+        let (number, set) = self.sets.at(line as usize);
+        Some(number * SET_SLOTS + set.way_of(line)?)
+    }
+
+    /// Empties `slot`, and makes it the next of its set to be filled.
+    pub fn free(&mut self, slot: usize) {
+        let (set, way) = (self.sets.at(slot / SET_SLOTS).1, slot % SET_SLOTS);
+        set.tags[way] = EMPTY;
+        set.recency.free(way, self.oldest);
+    }
+
+    /// Brings `line` in, and returns whether it was there already.
+    #[inline]
+    pub fn access(&mut self, line: u32) -> bool {
+        let set = self.sets.at(line as usize).1;
+        let found = set.way_of(line);
+        match found {
+            Some(way) => set.recency.renew(way),
+            None => set.tags[set.recency.renew_oldest(self.oldest)] = line,
+        }
+        found.is_some()
     }
 }

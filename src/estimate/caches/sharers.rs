@@ -3,11 +3,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::first_level::boxed;
+use crate::estimate::tables::{boxed, wide_place};
 
 /// The most sets of several regions. Past it a set stops growing, so memory stays bounded.
 const MAX_SETS: usize = 1 << 19;
-const RECENT: usize = 1 << 12;
+const RECENT: usize = 1 << 14;
 const SEVERAL: u32 = 1 << 31;
 
 /// A set of regions: none, the number of one, or a place in [`SharerSets`].
@@ -23,11 +23,33 @@ impl Sharers {
         Self(region)
     }
 
-    /// Its place in [`SharerSets`], if it has several regions.
     #[inline(always)]
-    pub fn place(self) -> Option<usize> {
+    pub fn are_several(self) -> bool {
+        self.0 >= SEVERAL
+    }
+
+    /// Its place in [`SharerSets`], if it has several regions.
+    fn place(self) -> Option<usize> {
         self.0.checked_sub(SEVERAL).map(|place| place as usize)
     }
+
+    #[inline(always)]
+    pub fn counter(self) -> Counter {
+        Counter(self.0.saturating_sub(SEVERAL - 1))
+    }
+}
+
+/// Where [`SharerCounts`] counts a set. All sets of one region or none share the first counter.
+#[derive(Clone, Copy, Default)]
+pub struct Counter(u32);
+
+/// What a hit does to a line's set.
+#[derive(Clone, Copy, Default)]
+struct Transition {
+    /// The set before the hit, and above it twice the region, plus 1 for a write.
+    key: u64,
+    to: Sharers,
+    ended: Counter,
 }
 
 /// Every set of several regions that some line has had.
@@ -35,7 +57,7 @@ pub struct SharerSets {
     /// Each set is its first region, and then the others in rising order.
     sets: Vec<Box<[u32]>>,
     places: FxHashMap<Box<[u32]>, Sharers>,
-    recent: Box<[(Sharers, u32, Sharers); RECENT]>,
+    recent: Box<[Transition; RECENT]>,
     /// Whether some set could not grow.
     pub overflowed: bool,
 }
@@ -52,19 +74,30 @@ impl Default for SharerSets {
 }
 
 impl SharerSets {
+    /// The set that follows `set` when `region` hits its line, and the set that this ends.
     #[inline(always)]
-    pub fn with(&mut self, set: Sharers, region: u32) -> Sharers {
-        let index = (set.0.wrapping_mul(0x9e37_79b1) >> 20 ^ region) as usize % RECENT;
-        let (from, added, to) = self.recent[index];
-        if (from, added) == (set, region) {
-            return to;
+    pub fn after_hit(&mut self, set: Sharers, region: u32, writes: bool) -> (Sharers, Counter) {
+        let key = u64::from(set.0) | (2 * u64::from(region) + u64::from(writes)) << 32;
+        let index = wide_place::<RECENT>(key);
+        if self.recent[index].key != key {
+            self.work_out(index, key);
         }
-        self.recent[index] = (set, region, self.look_up(set, region));
-        self.recent[index].2
+        (self.recent[index].to, self.recent[index].ended)
     }
 
     #[cold]
-    fn look_up(&mut self, set: Sharers, region: u32) -> Sharers {
+    #[inline(never)]
+    fn work_out(&mut self, index: usize, key: u64) {
+        let (from, region, writes) = (Sharers(key as u32), (key >> 33) as u32, key >> 32 & 1 == 1);
+        let joined = self.with(from, region);
+        let (to, ended) = match writes && region != 0 {
+            true => (Sharers::only(region), joined.counter()),
+            false => (joined, Counter::default()),
+        };
+        self.recent[index] = Transition { key, to, ended };
+    }
+
+    fn with(&mut self, set: Sharers, region: u32) -> Sharers {
         if set == Sharers::NONE {
             return Sharers::only(region);
         }
@@ -94,18 +127,24 @@ impl SharerSets {
     }
 }
 
-/// How often one core has counted each set: all sets of one or none first, and then the others by place.
+/// How often one core has counted each set.
 #[derive(Default)]
 pub struct SharerCounts(Vec<u64>);
 
 impl SharerCounts {
     #[inline(always)]
-    pub fn count(&mut self, set: Sharers) {
-        let index = set.0.saturating_sub(SEVERAL - 1) as usize;
-        if index >= self.0.len() {
-            self.0.resize(index + 1, 0);
+    pub fn count(&mut self, Counter(index): Counter) {
+        match self.0.get_mut(index as usize) {
+            Some(count) => *count += 1,
+            None => self.count_first(index as usize),
         }
-        self.0[index] += 1;
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_first(&mut self, index: usize) {
+        self.0.resize(index, 0);
+        self.0.push(1);
     }
 
     /// The counts by place. A set of one region costs nothing wherever that runs, so it is left out.

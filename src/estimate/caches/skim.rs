@@ -2,14 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::areas::Areas;
-use super::levels::{CoreCaches, LastLevel, LineRequest, RegionLines, Traffic, User};
-use super::sharers::SharerSets;
-use crate::format::memory_stream::{NOT_ACCESS, PAYLOAD_SHIFT, UPDATES, WRITES, last_byte};
-
-/// The size of line that the loop is compiled for, so that its shifts are constants.
-pub const USUAL_LINE_SHIFT: u32 = 6;
-const PREFETCHED_WORDS: usize = 96;
+use super::first_level::FirstLevel;
+use super::hierarchy::{Caches, USUAL_LINE_SHIFT};
+use super::keys::{LineKey, Salt, crosses_lines};
+use super::levels::{Traffic, User};
+use crate::format::memory_stream::{WRITES, is_access};
 
 /// Something that adds up the steps between accesses.
 pub trait StepCounter: Copy {
@@ -17,96 +14,86 @@ pub trait StepCounter: Copy {
     fn take(&mut self, word: u64) -> bool;
 }
 
-/// The parts of the caches that all cores share, but for the last level.
-pub struct Shared<'a> {
-    pub areas: &'a mut Areas,
-    pub sets: &'a mut SharerSets,
-    pub user: &'a User,
-    pub line_shift: u32,
-}
-
-/// Takes `words` up to the first that needs more, and returns how many it took.
-///
-/// With `LEVELS` of 0 it takes only short cuts, which is right for any machine. Otherwise there is
-/// one core, with that many levels and the usual lines. The tables are separate arguments so that
-/// the compiler knows that they do not overlap.
+/// Takes known steps and accesses that have a short cut, and returns the rest. As a function of its
+/// own it keeps all that it needs in registers.
 #[inline(never)]
-pub fn skim<const LEVELS: usize>(
-    core: &mut CoreCaches,
-    last: &mut LastLevel,
-    region: &mut RegionLines,
-    traffic: &mut Traffic,
-    shared: &mut Shared,
-    words: &[AtomicU64],
-    counter: &mut impl StepCounter,
-) -> usize {
-    let line_shift = if LEVELS == 0 {
-        shared.line_shift
-    } else {
+fn take_short_cuts<'w, const IS_USUAL: bool>(
+    first: &mut FirstLevel,
+    mut words: &'w [AtomicU64],
+    salt: Salt,
+    line_shift: u32,
+    steps: &mut impl StepCounter,
+) -> &'w [AtomicU64] {
+    let line_shift = if IS_USUAL {
         USUAL_LINE_SHIFT
+    } else {
+        line_shift
     };
-    let (user, mut steps, mut rest) = (*shared.user, *counter, words);
-    'words: loop {
-        let mut short_cuts = core.first.short_cuts();
-        let (word, later) = loop {
-            let [word, later @ ..] = rest else {
-                break 'words;
-            };
-            prefetch(rest.as_ptr().wrapping_add(PREFETCHED_WORDS));
-            let word = word.load(Ordering::Relaxed);
-            if word & NOT_ACCESS != 0 {
-                if !steps.take(word) {
-                    break 'words;
-                }
-            } else if !short_cuts.take(word, user.salt, line_shift) {
-                break (word, later);
-            }
-            rest = later;
+    let (mut clock, mut counter) = (first.clock, *steps);
+    while let [word, later @ ..] = words {
+        let word = word.load(Ordering::Relaxed);
+        let is_taken = match is_access(word) {
+            true => first.take(&mut clock, word, salt, line_shift),
+            false => counter.take(word),
         };
-        drop(short_cuts);
-        let (address, writes) = (word >> PAYLOAD_SHIFT, word & WRITES != 0);
-        let program_line = address >> line_shift;
-        if LEVELS == 0 || (address + last_byte(word)) >> line_shift != program_line {
+        if !is_taken {
             break;
         }
-        rest = later;
-        let known_slot = core.first.known_slot(program_line);
-        let line = match known_slot {
-            Some(slot) => core.first.tags.line(slot),
-            None => shared.areas.line(user.process, program_line),
-        };
-        let request = LineRequest {
-            line,
-            program_line,
-            writes,
-        };
-        region.footprint.insert(line);
-        if let Some(slot) = known_slot {
-            core.hit(last, shared.sets, &user, slot, request);
-            continue;
-        }
-        let level = core.serve::<LEVELS>(last, shared.sets, &user, request);
-        if level > 0 {
-            traffic.served[level] += 1;
-            traffic.loads_served[level] += u32::from(word & (WRITES | UPDATES) != WRITES);
-            traffic.has_missed = true;
-        }
-        if level == LEVELS {
-            region.count_miss(Some(line), last.eviction, traffic);
-        }
+        words = later;
     }
-    *counter = steps;
-    words.len() - rest.len()
+    (first.clock, *steps) = (clock, counter);
+    words
 }
 
-/// The words come from another core, and are read once. They must not push the model's own tables
-/// out of the host's caches.
-#[inline(always)]
-#[allow(unsafe_code)]
-fn prefetch(_word: *const AtomicU64) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch of any address does nothing that a program can see.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(_word.cast(), std::arch::x86_64::_MM_HINT_NTA);
+impl Caches {
+    /// Takes known steps and plain accesses, and returns the rest from the first word that needs more.
+    ///
+    /// It is compiled for [usual](Self::usual_levels) caches with that many `LEVELS`. With 0 it takes
+    /// only short cuts, which is right for any caches.
+    #[inline(always)]
+    pub fn skim<'w, const LEVELS: usize>(
+        &mut self,
+        user: &User,
+        mut words: &'w [AtomicU64],
+        traffic: &mut Traffic,
+        steps: &mut impl StepCounter,
+    ) -> &'w [AtomicU64] {
+        if LEVELS == 0 {
+            let (line_shift, first) = (self.line_shift(), &mut self.cores[user.core].first);
+            return take_short_cuts::<false>(first, words, user.salt, line_shift, steps);
+        }
+        loop {
+            let first = &mut self.cores[0].first;
+            words = take_short_cuts::<true>(first, words, user.salt, USUAL_LINE_SHIFT, steps);
+            let [word, later @ ..] = words else {
+                return words;
+            };
+            let word = word.load(Ordering::Relaxed);
+            if !is_access(word) || !self.take_usual::<LEVELS>(user, word, traffic) {
+                return words;
+            }
+            words = later;
+        }
+    }
+
+    /// Takes an access that has no short cut, unless it crosses lines.
+    #[inline(always)]
+    fn take_usual<const LEVELS: usize>(
+        &mut self,
+        user: &User,
+        word: u64,
+        traffic: &mut Traffic,
+    ) -> bool {
+        let core = &mut self.cores[0];
+        if let Some(slot) = core.first.familiar_slot(word, user.salt, USUAL_LINE_SHIFT) {
+            let key = LineKey::new(word, USUAL_LINE_SHIFT);
+            core.hit(&mut self.sharer_sets, user, slot, key, word & WRITES != 0);
+        } else if crosses_lines(word, USUAL_LINE_SHIFT) {
+            return false;
+        } else {
+            let level = self.search::<LEVELS, true>(user, word, traffic);
+            traffic.count_wait(word, level);
+        }
+        true
     }
 }

@@ -12,14 +12,18 @@ use crate::format::memory_stream::PAYLOAD_SHIFT;
 type Reuse = BTreeMap<Vec<u32>, u64>;
 
 /// A machine of `cores` with these levels, each given as kilobytes and ways.
-fn machine(cores: u32, levels: &[(u32, u32)]) -> Machine {
+fn machine_text(cores: u32, levels: &[(u32, u32)]) -> String {
     let (head, tail) = BUILT_IN[0].1.split_once("[[cache]]").unwrap();
     let tail = &tail[tail.find("[tlb]").unwrap()..];
     let levels = levels.iter().map(|(kilobytes, ways)| {
         format!("[[cache]]\nkilobytes={kilobytes}\nways={ways}\nhit_cycles=1\nmiss_cycles=1\n")
     });
     let head = head.replace("cores = 1", &format!("cores = {cores}"));
-    Machine::parse(&format!("{head}{}{tail}", String::from_iter(levels))).unwrap()
+    format!("{head}{}{tail}", String::from_iter(levels))
+}
+
+fn machine(cores: u32, levels: &[(u32, u32)]) -> Machine {
+    Machine::parse(&machine_text(cores, levels)).unwrap()
 }
 
 #[derive(Clone, Copy)]
@@ -46,13 +50,15 @@ impl Tested {
         let word = (64 * line) << PAYLOAD_SHIFT | u64::from(writes);
         let before = self.1.served;
         // Every third line takes the way that samples take.
-        if line.is_multiple_of(3)
-            || self
-                .0
-                .skim(&user, &[word.into()], &mut self.1, &mut NoSteps)
-                == 0
-        {
-            return self.0.access(&user, line, writes, &mut self.1);
+        let (words, traffic) = ([word.into()], &mut self.1);
+        let rest = match self.0.usual_levels() {
+            _ if line.is_multiple_of(3) => &words,
+            Some(3) => self.0.skim::<3>(&user, &words, traffic, &mut NoSteps),
+            Some(2) => self.0.skim::<2>(&user, &words, traffic, &mut NoSteps),
+            _ => self.0.skim::<0>(&user, &words, traffic, &mut NoSteps),
+        };
+        if !rest.is_empty() {
+            return self.0.access(&user, word, &mut self.1);
         }
         (0..before.len())
             .find(|&level| self.1.served[level] > before[level])
@@ -91,15 +97,9 @@ impl Plain {
             let victim = (lines.len() > *ways).then(|| lines.pop().unwrap());
             if let Some(victim) = victim.filter(|_| level == count - 1) {
                 self.written_back += u64::from(self.dirty.remove(&victim));
-                set(&mut self.levels[0].0, victim).retain(|&other| other != victim);
-                // The middle level keeps the slot of a line that has left the last, as a placeholder.
-                for (sets, _) in &mut self.levels[1.min(level)..level] {
-                    let stale = set(sets, victim).iter_mut().find(|it| **it == victim);
-                    stale.into_iter().for_each(|it| *it |= 1 << 60);
+                for (sets, _) in &mut self.levels {
+                    set(sets, victim).retain(|&other| other != victim);
                 }
-            }
-            for (sets, _) in &mut self.levels {
-                set(sets, line).retain(|&other| other != line | 1 << 60);
             }
         }
         self.dirty.extend(writes.then_some(line));
@@ -147,6 +147,19 @@ proptest! {
         prop_assert_eq!(tested.reuse(), plain.reuse);
         prop_assert_eq!(tested.0.footprint_bytes(1), 64 * touched.len() as u64);
     }
+}
+
+#[test]
+fn a_changed_line_is_written_back_when_a_sibling_evicts_it() {
+    let text = machine_text(2, &[(1, 8), (1, 16)]).replacen("[tlb]", "shared_by=2\n[tlb]", 1);
+    let mut caches = Tested::new(&Machine::parse(&text).unwrap());
+    caches.access(0, 1, 1000, true);
+    for line in 0..16 {
+        assert_eq!(caches.1.dram_writes, 0);
+        caches.access(1, 1, line, false);
+    }
+    assert_eq!(caches.1.dram_writes, 1);
+    assert_eq!(caches.access(0, 1, 1000, false), 2);
 }
 
 #[test]

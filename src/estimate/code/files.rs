@@ -1,11 +1,8 @@
 //! The executables and shared libraries that a run has loaded, and the replicas in them.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::fs;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -15,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::replica::{self, Routes};
 use crate::format::elf::Contents;
+use crate::trace::{Mapping, Tid};
 
 /// Where a file is in one process.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,11 +42,11 @@ impl CodeFiles {
 
     /// Finds the file that process `pid` has at `address`, unless the process is gone.
     pub fn locate(&mut self, pid: u32, address: u64) -> Result<Option<Loaded>> {
-        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-        let mut lines = maps.split(|&byte| byte == b'\n');
-        let Some((path, offset)) = lines.find_map(|line| mapped_at(line, address)) else {
+        let maps = Mapping::all(Tid(pid.cast_signed())).unwrap_or_default();
+        let Some(mapping) = maps.into_iter().find(|it| it.range.contains(&address)) else {
             return Ok(None);
         };
+        let (offset, path) = (address.wrapping_sub(mapping.bias()), mapping.path);
         let known = self.paths().position(|known| known == path);
         let index = known.unwrap_or(self.0.len());
         if known.is_none() {
@@ -85,19 +83,6 @@ impl CodeFiles {
         let step = u32::try_from(address - start).ok()?;
         Some((replica.get(&(step / 2))?.clone(), step % 2 == 1))
     }
-}
-
-/// The file and the offset in it, if this line of `/proc/PID/maps` covers `address`.
-fn mapped_at(line: &[u8], address: u64) -> Option<(PathBuf, u64)> {
-    let hex = |digits: &[u8]| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
-    let fields: Vec<_> = line.splitn(6, |&byte| byte == b' ').collect();
-    let [range, _, offset, _, _, path] = fields[..] else {
-        return None;
-    };
-    let mut bounds = range.split(|&byte| byte == b'-').map(hex);
-    let range = bounds.next()??..bounds.next()??;
-    let path = OsStr::from_bytes(path.trim_ascii_start());
-    (range.contains(&address)).then(|| Some((path.into(), hex(offset)? + address - range.start)))?
 }
 
 impl MarkedFile {

@@ -7,15 +7,17 @@ use rustc_hash::FxHashMap;
 
 use super::files::{CodeFiles, Loaded};
 use super::replica::Routes;
-use crate::estimate::caches::{StepCounter, boxed};
+use crate::estimate::caches::StepCounter;
+use crate::estimate::tables::boxed;
 use crate::format::memory_stream::{CHOICES, PAYLOAD_SHIFT};
 
 const RECENT: usize = 1 << 15;
 
 /// The sum of some steps, packed so that adding one is cheap. It holds a piece of a stream.
 #[derive(Clone, Copy, Default)]
+#[repr(align(16))]
 pub struct StepWork {
-    /// Half instructions below, arithmetic above.
+    /// The low 32 bits count half instructions, and the high 32 arithmetic operations.
     computing: u64,
     /// From the lowest bit: 22 of bytes, 14 of loads, 14 of stores, and 14 of calls of other files.
     accessing: u64,
@@ -35,7 +37,12 @@ impl StepWork {
     }
 
     #[inline(always)]
-    fn add(&mut self, other: Self) {
+    pub fn is_empty(self) -> bool {
+        self.computing | self.accessing == 0
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, other: Self) {
         self.computing = self.computing.wrapping_add(other.computing);
         self.accessing = self.accessing.wrapping_add(other.accessing);
     }

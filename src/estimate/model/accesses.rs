@@ -1,9 +1,10 @@
 //! Takes each kind of access through the caches.
 
 use super::state::MachineModel;
+use crate::estimate::caches::crosses_lines;
 use crate::estimate::timing::Served;
 use crate::format::address_trace::LineAccess;
-use crate::format::memory_stream::{COMPUTED, PAYLOAD_SHIFT, UPDATES, WRITES, last_byte};
+use crate::format::memory_stream::{COMPUTED, PAYLOAD_SHIFT, WRITES, last_byte};
 
 /// `memcpy` and its like move this many bytes with each load or store.
 const RANGE_STEP: u64 = 16;
@@ -14,47 +15,30 @@ impl MachineModel<'_> {
     /// Takes the plain access `word` through the caches, and returns the outermost level it needed.
     #[inline(never)]
     pub(super) fn access(&mut self, word: u64) -> usize {
-        let address = word >> PAYLOAD_SHIFT;
-        let line = address >> self.line_shift;
-        if (address + last_byte(word)) >> self.line_shift != line {
-            return self.span(address, last_byte(word) + 1, word);
+        if crosses_lines(word, self.line_shift) {
+            return self.span(word >> PAYLOAD_SHIFT, last_byte(word) + 1, word);
         }
-        let level = self.caches.access(
-            &self.user,
-            line,
-            word & WRITES != 0,
-            &mut self.stretch.traffic,
-        );
-        self.stretch.traffic.loads_served[level] +=
-            u32::from(level > 0 && word & (WRITES | UPDATES) != WRITES);
+        let level = (self.caches).access(&self.user, word, &mut self.stretch.traffic);
+        self.stretch.traffic.count_wait(word, level);
         level
     }
 
     /// The same for any bytes, with the `flags` of a plain access.
+    #[inline(never)]
     pub(super) fn span(&mut self, address: u64, bytes: u64, flags: u64) -> usize {
         let lines = address >> self.line_shift..=(address + bytes - 1) >> self.line_shift;
         let levels =
             lines.map(|line| self.line(address.max(line << self.line_shift), flags & WRITES != 0));
         let level = levels.max().unwrap_or(0);
-        self.stretch.traffic.loads_served[level] +=
-            u32::from(level > 0 && flags & (WRITES | UPDATES) != WRITES);
+        self.stretch.traffic.count_wait(flags, level);
         level
     }
 
     /// Takes the line of `address` through the caches, and tells the tap.
     fn line(&mut self, address: u64, writes: bool) -> usize {
         let (line, before) = (address >> self.line_shift, self.stretch.traffic);
-        let has_short_cut = (self.caches.short_cuts(self.user.core)).take(
-            address << PAYLOAD_SHIFT | u64::from(writes),
-            self.user.salt,
-            self.line_shift,
-        );
-        let level = match has_short_cut {
-            true => 0,
-            false => self
-                .caches
-                .access(&self.user, line, writes, &mut self.stretch.traffic),
-        };
+        let (user, word) = (&self.user, address << PAYLOAD_SHIFT | u64::from(writes));
+        let level = (self.caches).access(user, word, &mut self.stretch.traffic);
         if let Some(tap) = self.tap.as_mut().filter(|tap| tap.is_open) {
             let (after, core) = (self.stretch.traffic, &self.ledger.cores[self.user.core]);
             let spent = core.pipeline.spent();
@@ -63,7 +47,7 @@ impl MachineModel<'_> {
                 writes,
                 fetched: (after.dram_reads > before.dram_reads).then_some(line << self.line_shift),
                 written_back: (after.dram_writes > before.dram_writes)
-                    .then(|| self.caches.written_back(self.user.core) << self.line_shift),
+                    .then(|| self.caches.written_back() << self.line_shift),
             };
             let cycles = spent.busy + spent.stalled + self.stretch.range_cycles;
             tap.tell(

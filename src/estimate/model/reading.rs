@@ -8,7 +8,7 @@ use super::state::{MachineModel, Running};
 use crate::estimate::caches::StepCounter;
 use crate::estimate::timing::Served;
 use crate::format::ids::RegionId;
-use crate::format::memory_stream::{NOT_ACCESS, PAYLOAD_SHIFT, STEP, StreamEvent, last_byte};
+use crate::format::memory_stream::{PAYLOAD_SHIFT, StreamEvent, is_access, is_step, last_byte};
 
 /// What OpenMP's library runs: once in a process, for each parallel region, and for each thread's
 /// share of a loop. Left out, they would make the code around a parallel loop look free on any machine.
@@ -16,9 +16,17 @@ const OPENMP_START_INSTRUCTIONS: f64 = 2.5e6;
 const OPENMP_PARALLEL_INSTRUCTIONS: f64 = 1500.0;
 const OPENMP_LOOP_INSTRUCTIONS: f64 = 5000.0;
 
-#[inline(always)]
-fn word_at(words: &[AtomicU64], at: usize) -> u64 {
-    words.get(at).map_or(0, |word| word.load(Ordering::Relaxed))
+/// The words of a piece that are still to be read.
+#[derive(Clone, Copy)]
+struct Words<'a>(&'a [AtomicU64]);
+
+impl Iterator for Words<'_> {
+    type Item = u64;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u64> {
+        Some(self.0.split_off_first()?.load(Ordering::Relaxed))
+    }
 }
 
 impl MachineModel<'_> {
@@ -27,82 +35,93 @@ impl MachineModel<'_> {
         self.accesses.clear();
         self.go_on(running);
         self.caches.switch_to(self.user.core, self.user.process);
-        let mut at = 0;
-        while at < words.len() {
-            at = match self.sample {
-                None => self.skim(running, words, at),
-                Some(left) => self.study(running, words, at, left),
+        let mut words = Words(words);
+        while !words.0.is_empty() {
+            let event;
+            (event, words) = match (self.sample, self.caches.usual_levels()) {
+                (Some(left), _) => self.study(running, words, left),
+                (None, Some(3)) => self.skim::<3>(running, words),
+                (None, Some(2)) => self.skim::<2>(running, words),
+                (None, _) => self.skim::<0>(running, words),
             };
-            let word = word_at(words, at);
-            if word & NOT_ACCESS != 0 && word & 3 != STEP {
-                at += self.event(running, word, &words[at + 1..])?;
+            if let Some(word) = event
+                && !self.switch(running, word, &mut words)
+            {
+                self.rare_event(running, word, &mut words)?;
             }
         }
-        self.enter_stretch();
+        self.settle();
         self.caches.check_size()
     }
 
-    /// Reads up to the next event without the pipeline.
-    #[inline(always)]
-    fn skim(&mut self, running: &mut Running, words: &[AtomicU64], mut at: usize) -> usize {
+    /// Reads without the pipeline, up to a sample or a rare event. Returns that event and the rest.
+    /// `LEVELS` is as for [`Caches::skim`](crate::estimate::caches::Caches::skim).
+    #[inline(never)]
+    fn skim<'w, const LEVELS: usize>(
+        &mut self,
+        running: &mut Running,
+        mut words: Words<'w>,
+    ) -> (Option<u64>, Words<'w>) {
         loop {
             let mut steps = running.process.code.recent(self.stretch.work);
-            at += (self.caches).skim(
+            words.0 = (self.caches).skim::<LEVELS>(
                 &self.user,
-                &words[at..],
+                words.0,
                 &mut self.stretch.traffic,
                 &mut steps,
             );
             self.stretch.work = steps.work;
-            let word = word_at(words, at);
-            if at == words.len() || (word & NOT_ACCESS != 0 && word & 3 != STEP) {
-                return at;
-            } else if word & NOT_ACCESS == 0 {
-                self.access(word);
-            } else if running.process.code.segment(running.files, word).is_some() {
-                continue;
-            } else {
-                self.unknown_steps += 1;
+            match words.next() {
+                Some(word) if is_access(word) => _ = self.access(word),
+                Some(word) if is_step(word) => self.unfamiliar_step(running, word),
+                Some(word) if self.switch(running, word, &mut words) => {
+                    if self.sample.is_some() {
+                        return (None, words);
+                    }
+                }
+                event => return (event, words),
             }
-            at += 1;
         }
     }
 
-    /// Reads up to the next event, or the end of the sample, with the pipeline.
     #[inline(never)]
-    fn study(
+    fn unfamiliar_step(&mut self, running: &mut Running, word: u64) {
+        let code = &mut running.process.code;
+        self.unknown_steps += u64::from(code.segment(running.files, word).is_none());
+        let mut steps = code.recent(self.stretch.work);
+        steps.take(word);
+        self.stretch.work = steps.work;
+    }
+
+    /// Reads with the pipeline, up to the end of the sample or an event. Returns that event and the rest.
+    #[inline(never)]
+    fn study<'w>(
         &mut self,
         running: &mut Running,
-        words: &[AtomicU64],
-        mut at: usize,
+        mut words: Words<'w>,
         left: i64,
-    ) -> usize {
+    ) -> (Option<u64>, Words<'w>) {
         let code = &mut running.process.code;
-        let mut count = 0;
-        while at < words.len() && count < left {
-            let word = word_at(words, at);
-            if word & NOT_ACCESS == 0 {
+        let (mut count, mut event) = (0, None);
+        while count < left
+            && let Some(word) = words.next()
+        {
+            if is_access(word) {
                 let level = if self.tap.is_some() {
                     self.span(word >> PAYLOAD_SHIFT, last_byte(word) + 1, word)
-                } else if (self.caches.short_cuts(self.user.core)).take(
-                    word,
-                    self.user.salt,
-                    self.line_shift,
-                ) {
-                    0
                 } else {
                     self.access(word)
                 };
                 self.accesses.push(Served { word, level });
-            } else if word & 3 != STEP {
+            } else if !is_step(word) {
+                event = Some(word);
                 break;
             } else if let Some((segment, condition)) = code.segment(running.files, word).cloned() {
                 let mut steps = code.recent(self.stretch.work);
                 steps.take(word);
                 self.stretch.work = steps.work;
                 let route = segment.route(condition).unwrap_or_else(|| {
-                    let mut later = (at + 1..words.len()).map(|at| word_at(words, at));
-                    let next = later.find(|word| word & 3 == STEP);
+                    let next = { words }.find(|&word| is_step(word));
                     let next = next.and_then(|word| code.segment(running.files, word));
                     segment.route_to(next.map_or(0, |(next, _)| next.tag.number))
                 });
@@ -116,7 +135,6 @@ impl MachineModel<'_> {
             } else {
                 self.unknown_steps += 1;
             }
-            at += 1;
         }
         self.sampled += count as u64;
         self.sample = Some(left - count);
@@ -125,46 +143,37 @@ impl MachineModel<'_> {
             self.sample = None;
             self.consider_sampling();
         }
-        at
+        (event, words)
     }
 
-    /// Handles the event that starts with `word`, and returns its length.
+    /// Takes the event `word`, if it is the start or the end of a region.
     #[inline(always)]
-    fn event(&mut self, running: &mut Running, word: u64, rest: &[AtomicU64]) -> Result<usize> {
+    fn switch(&mut self, running: &mut Running, word: u64, rest: &mut Words) -> bool {
         let payload = word >> PAYLOAD_SHIFT;
         if word as u16 == StreamEvent::RegionStart.word(0) as u16 {
-            self.start_region(running, RegionId::new(word_at(rest, 0), payload));
-            Ok(2)
+            self.start_region(running, RegionId::new(rest.next().unwrap_or(0), payload));
         } else if word as u16 == StreamEvent::RegionEnd.word(0) as u16 {
             self.end_region(running, payload);
-            Ok(1)
         } else {
-            self.rare_event(running, StreamEvent::of(word), payload, rest)
+            return false;
         }
+        true
     }
 
-    #[inline(never)]
-    fn rare_event(
-        &mut self,
-        running: &mut Running,
-        event: StreamEvent,
-        payload: u64,
-        rest: &[AtomicU64],
-    ) -> Result<usize> {
-        let (process, bytes) = (&mut *running.process, word_at(rest, 0));
+    /// Takes any other event.
+    fn rare_event(&mut self, running: &mut Running, word: u64, rest: &mut Words) -> Result<()> {
+        let (event, payload) = (StreamEvent::of(word), word >> PAYLOAD_SHIFT);
+        let (process, mut operand) = (&mut *running.process, || rest.next().unwrap_or(0));
         match event {
             StreamEvent::ReadLanes | StreamEvent::WriteLanes => {
-                self.lanes(payload, bytes, event == StreamEvent::WriteLanes);
-                return Ok(2);
+                self.lanes(payload, operand(), event == StreamEvent::WriteLanes);
             }
             StreamEvent::ReadRange | StreamEvent::WriteRange => {
-                self.ranges(&[(payload, event == StreamEvent::WriteRange)], bytes);
-                return Ok(2);
+                self.ranges(&[(payload, event == StreamEvent::WriteRange)], operand());
             }
             StreamEvent::CopyRange => {
-                let source = word_at(rest, 1) & u64::MAX >> PAYLOAD_SHIFT;
+                let (bytes, source) = (operand(), operand() & u64::MAX >> PAYLOAD_SHIFT);
                 self.ranges(&[(source, false), (payload, true)], bytes);
-                return Ok(3);
             }
             StreamEvent::RoiStart | StreamEvent::RoiEnd => self.change_roi(running, event),
             StreamEvent::Hello => process.code.greet(running.files, process.pid, payload)?,
@@ -176,7 +185,7 @@ impl MachineModel<'_> {
             StreamEvent::Join => self.has_joined = true,
             _ => {}
         }
-        Ok(1)
+        Ok(())
     }
 
     /// Adds the time of a library's `instructions`, at half of the core's peak rate.

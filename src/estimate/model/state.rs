@@ -34,6 +34,22 @@ pub struct ModelledThread {
     core: usize,
     /// Its open regions, each with what pairs it with its end.
     open: Vec<(u64, Nesting)>,
+    innermost: u32,
+}
+
+impl ModelledThread {
+    /// Ends the open region with this `check`. A forked child may end regions that it never started,
+    /// and a jump may have skipped some ends.
+    #[inline(always)]
+    fn close(&mut self, check: u64) -> Option<Nesting> {
+        if self.open.last()?.0 != check {
+            let depth = self.open.iter().rposition(|&(known, _)| known == check)?;
+            self.open.truncate(depth + 1);
+        }
+        let (_, nesting) = self.open.pop()?;
+        self.innermost = nesting.outer;
+        Some(nesting)
+    }
 }
 
 /// The thread whose words are being read.
@@ -117,6 +133,7 @@ impl<'a> MachineModel<'a> {
         ModelledThread {
             core,
             open: Vec::new(),
+            innermost: OUTSIDE,
         }
     }
 
@@ -135,7 +152,7 @@ impl<'a> MachineModel<'a> {
         if self.tap.as_ref().is_some_and(|tap| tap.wants_whole_run) {
             return;
         }
-        self.enter_stretch();
+        self.settle();
         if event == StreamEvent::RoiEnd {
             self.leave_roi(running.process);
         } else {
@@ -152,35 +169,34 @@ impl<'a> MachineModel<'a> {
     #[inline(always)]
     pub(super) fn start_region(&mut self, running: &mut Running, id: RegionId) {
         self.enter_stretch();
-        let open = &mut running.thread.open;
-        let nesting = self
-            .regions
-            .nesting(open.last().map_or(OUTSIDE, |top| top.1.inner), id);
-        open.push((region_check(id.function.0, id.block), nesting));
+        let nesting = self.regions.nesting(running.thread.innermost, id);
         if nesting.inner as usize >= self.ledger.rates.len() {
             self.add_regions();
         }
-        if self.is_counting {
-            self.ledger
-                .count_switch(self.user.core, nesting.number, false);
-        }
-        self.go_on(running);
+        running.thread.innermost = nesting.inner;
+        (running.thread.open).push((region_check(id.function.0, id.block), nesting));
+        self.switch_region(running, nesting, false);
     }
 
-    /// A forked child may end regions that it never started, and a jump may have skipped some ends.
     #[inline(always)]
     pub(super) fn end_region(&mut self, running: &mut Running, check: u64) {
-        let open = &mut running.thread.open;
-        let Some(depth) = open.iter().rposition(|&(known, _)| known == check) else {
-            return;
-        };
-        self.enter_stretch();
-        if self.is_counting {
-            self.ledger
-                .count_switch(self.user.core, open[depth].1.number, true);
+        if let Some(nesting) = running.thread.close(check) {
+            self.enter_stretch();
+            self.switch_region(running, nesting, true);
         }
-        open.truncate(depth);
-        self.go_on(running);
+    }
+
+    #[inline(always)]
+    fn switch_region(&mut self, running: &Running, nesting: Nesting, ends: bool) {
+        if self.is_counting {
+            (self.ledger).count_switch(self.user.core, nesting.number, ends);
+        }
+        if self.is_counting && self.tap.is_none() {
+            self.user.enter(running.thread.innermost);
+            self.consider_sampling();
+        } else {
+            self.go_on(running);
+        }
     }
 
     #[cold]
@@ -200,12 +216,19 @@ impl<'a> MachineModel<'a> {
         (self.ledger).enter(core, region, &mut self.stretch, self.sample.is_some());
     }
 
+    /// Brings the ledger up to date.
+    pub(super) fn settle(&mut self) {
+        self.enter_stretch();
+        self.ledger.settle(self.user.core);
+    }
+
     #[inline(never)]
     fn enter_tapped_stretch(&mut self) {
         let (User { core, region, .. }, work) = (self.user, self.stretch.work);
         let cycles = |ledger: &Ledger| ledger.cores[core].tallies[region as usize].cycles();
         let before = cycles(&self.ledger);
         (self.ledger).enter(core, region, &mut self.stretch, self.sample.is_some());
+        self.ledger.settle(core);
         if let Some(tap) = self.tap.as_mut().filter(|tap| tap.is_open) {
             tap.advance(
                 work,
@@ -215,29 +238,35 @@ impl<'a> MachineModel<'a> {
     }
 
     /// Starts a stretch in the thread's innermost region.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn go_on(&mut self, running: &Running) {
-        let open = &running.thread.open;
         let region = match self.is_counting {
-            true => open.last().map_or(OUTSIDE, |top| top.1.inner),
+            true => running.thread.innermost,
             false => UNCOUNTED,
         };
         self.user = User::new(running.thread.core, region, running.process.number);
+        if self.tap.is_some() {
+            self.set_tap(running);
+        } else {
+            self.consider_sampling();
+        }
+    }
+
+    /// Opens the tap if it wants one of the thread's regions. All that it gets is sampled.
+    #[inline(never)]
+    fn set_tap(&mut self, running: &Running) {
         if let Some(tap) = &mut self.tap {
-            let ids = open
-                .iter()
-                .map(|(_, it)| self.regions.ids[it.inner as usize]);
+            let open = running.thread.open.iter();
+            let ids = open.map(|(_, it)| self.regions.ids[it.inner as usize]);
             tap.is_open = self.is_counting && tap.wants(ids);
             self.sample = tap.is_open.then_some(i64::MAX);
-        } else if self.sample.is_none() {
-            self.consider_sampling();
         }
     }
 
     #[inline(always)]
     pub(super) fn consider_sampling(&mut self) {
         let rates = &self.ledger.rates[self.user.region as usize];
-        if rates.is_due() && self.is_counting {
+        if rates.is_due() && self.is_counting && self.sample.is_none() {
             if self.sampled < FREE_SAMPLES + self.ledger.instructions / SAMPLED_SHARE {
                 self.sample = Some(SAMPLE);
             } else if rates.is_unknown() {

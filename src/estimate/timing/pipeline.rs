@@ -4,10 +4,11 @@
 
 use super::predictor::Predictor;
 use super::rates::Spent;
-use crate::estimate::caches::{Sets, boxed};
+use crate::estimate::caches::Sets;
 use crate::estimate::code::{Detail, MicroOp, Port, REGISTERS};
+use crate::estimate::tables::boxed;
 use crate::format::machine::{CoreDesign, MAX_LEVELS, Machine};
-use crate::format::memory_stream::{CHOICES, COMPUTED, PAYLOAD_SHIFT, UPDATES, WRITES};
+use crate::format::memory_stream::{CHOICES, COMPUTED, PAYLOAD_SHIFT, WRITES, reads};
 
 /// A load that takes more cycles than this fills the window, and stops the core.
 const SLOW_LOAD: u32 = 30;
@@ -159,9 +160,9 @@ impl CorePipeline {
     /// The stream has the accesses of the IR, so they are matched with the machine's by their order.
     /// An access that the IR lacks, such as a spill, hits the first level.
     pub fn run(&mut self, micro_ops: &[MicroOp], accesses: &[Served], step: u64) {
-        let reads = |it: &&Served| it.word & (WRITES | UPDATES) != WRITES;
+        let is_load = |it: &&Served| reads(it.word);
         let is_computed = |it: &&Served| it.word & COMPUTED != 0;
-        let mut loads = accesses.iter().filter(is_computed).filter(reads);
+        let mut loads = accesses.iter().filter(is_computed).filter(is_load);
         let mut stores = (accesses.iter().filter(is_computed)).filter(|it| it.word & WRITES != 0);
         for op in micro_ops {
             self.place += 1;
@@ -195,7 +196,10 @@ impl CorePipeline {
             }
             self.dispatch(op, value.ready);
         }
-        let others = accesses.iter().filter(|it| !is_computed(it)).filter(reads);
+        let others = accesses
+            .iter()
+            .filter(|it| !is_computed(it))
+            .filter(is_load);
         for access in loads.chain(others).filter(|it| it.level > 0) {
             self.place += 1;
             let (address, level, delay) = self.translate(access);
@@ -207,10 +211,7 @@ impl CorePipeline {
     fn translate(&mut self, access: &Served) -> (u64, usize, u32) {
         let address = access.word >> PAYLOAD_SHIFT;
         let page = (address >> self.page_shift) as u32 & u32::MAX >> 1;
-        let misses = self.tlb.use_line(page).is_none();
-        if misses {
-            self.tlb.replace(page);
-        }
+        let misses = !self.tlb.access(page);
         // The TLB sees only samples. A line in the first level shows that its page is in use.
         let delay = self.tlb_cycles * u32::from(misses && access.level > 0);
         (address, access.level, delay)

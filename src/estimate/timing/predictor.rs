@@ -1,7 +1,7 @@
 //! A branch predictor of the usual kind: by recent history where that has been seen, else by a
 //! loop's last length, else by the branch's bias.
 
-use crate::estimate::caches::boxed;
+use crate::estimate::tables::boxed;
 
 const BRANCHES: usize = 1 << 11;
 const HISTORIES: usize = 1 << 11;
