@@ -1,9 +1,10 @@
 //! Working on many functions at once.
 
-use std::num::NonZero;
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
+
+use crate::toolchain::workers::thread_count;
 
 /// A thread that gets fewer items than this costs more than it saves.
 const ITEMS_PER_THREAD: usize = 32;
@@ -21,7 +22,7 @@ pub fn map<T: Sync, S, R: Send>(
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         Vec::from_iter(turns.map_while(|at| Some((at, work(&mut state, items.get(at)?)))))
     };
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    let cores = thread_count(None);
     let threads = cores.min(MAX_THREADS).min(items.len() / ITEMS_PER_THREAD);
     let mut done = thread::scope(|scope| {
         // Under a limit on processes, this thread does all the work.

@@ -1,5 +1,5 @@
-//! The choice itself: every region that lasts long enough, less those that tell least for their
-//! markers, until the rest fit the budget.
+//! Chooses every region that lasts long enough, and then drops those with the least work for each
+//! marker until the rest fit the budget.
 
 use super::candidates::Candidates;
 use super::cold;

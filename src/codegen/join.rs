@@ -65,7 +65,8 @@ fn description<'a>(part: &'a Relocatable<'_>) -> impl Iterator<Item = Option<(u6
 /// A section or a symbol of the joined object, and a distance from it.
 type Target = (usize, u64);
 
-/// Where the pieces of one part went. Those that another part also has went nowhere.
+/// Where one part's groups, sections and symbols are in the joined object. `None` is a duplicate
+/// that was dropped, or a symbol that is not bound yet.
 struct Map {
     groups: Vec<Option<usize>>,
     sections: Vec<Option<Target>>,
@@ -119,7 +120,7 @@ impl<'a> Joiner<'a> {
                 section.flags,
                 section.entry_size,
             );
-            // Within one part, LLVM has its reasons to keep two such sections apart.
+            // Two such sections of one part stay apart, as LLVM wrote them.
             let key = (group.is_none() && continued.insert(key)).then_some(key);
             map.sections
                 .push(Some(self.add_section(section, key, group.flatten())?));

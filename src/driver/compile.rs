@@ -28,7 +28,8 @@ pub fn run(
     is_last: bool,
     session: &Session,
 ) -> Result<ExitStatus> {
-    // Without a head start, a waiting front end would be taken for the first run.
+    // If the back end is clang, the front end's run would take its waiting process, unless that run
+    // has started already.
     if let Some((backend, obstacle)) = &compile.backend
         && (obstacle.is_none() || head_start.is_some())
     {
@@ -218,8 +219,8 @@ impl Run<'_> {
         Ok(fs::read(code)?)
     }
 
-    /// Runs the job as it is without pimcc. Only that words the back end's diagnostics as usual,
-    /// with places in the source. Its diagnostics replace all others.
+    /// Runs the job as it is without pimcc. Only such a run gives the back end's diagnostics their
+    /// usual wording and source locations. Its diagnostics replace all others.
     fn run_plainly(&mut self, output: &Path) -> Result<()> {
         let output = (self.session).capture(&self.job.redirected(output), true, |command| {
             (self.stdin.as_ref())

@@ -62,6 +62,7 @@ impl HeadStart {
             && env::var_os(jobs::EDITS_VARIABLE).is_none();
         let ir = session.scratch().join("head-start.bc");
         let source = prescan::only_source(&call.args).filter(|_| is_suitable)?;
+        // With `-flto`, these options store pimcc's settings in the bitcode.
         let luggage = match prescan::find(&call.args, "-flto -flto= -fno-lto") {
             Some(option) if option != "-fno-lto" => (request.luggage().ok()?)
                 .front_end_options(&source.to_string_lossy(), USUAL_TRIPLE, session.scratch())

@@ -8,14 +8,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::group::FileGroup;
 use super::regions::FunctionRegions;
 use super::survey::{Findings, FunctionFinding};
+use super::x86_64::MAX_INLINE_BYTES;
 use super::{debug_body, roles};
 use crate::format::block_map::{self, FunctionRecord, Name, Place, RegionRecord, Unit};
 use crate::format::decisions::{Decision, Decisions, Side};
 use crate::graph::LoopId;
 use crate::ir::{Block, Call, Function, Instruction, Opcode, SourceLocation};
 
-/// The back end copies or fills up to this many bytes in place, and calls the C library for more.
-const MOST_BYTES_IN_PLACE: u64 = 128;
 /// The map keeps only so many parts of the source's path, to tell files of one name apart.
 const SOURCE_PARTS: usize = 3;
 
@@ -163,7 +162,7 @@ impl<'m> Describer<'m> {
     ) -> Option<(Place, SourceLocation<'m>)> {
         let mut found = None;
         for frame in frames {
-            // Such code comes from several lines, and the call around it would mislead.
+            // Line 0 is code merged from several lines. The call that inlined it would mislead.
             if frame.line == 0 {
                 found = None;
                 if !self.place(frame).1 {
@@ -199,33 +198,15 @@ impl<'m> Describer<'m> {
         let reads = opcode == Load || is(&["llvm.masked.load", "llvm.masked.gather"]);
         let writes =
             opcode == Store || is(&["llvm.memset", "llvm.masked.store", "llvm.masked.scatter"]);
-        let computes = matches!(
-            opcode,
-            FNeg | Add
-                | FAdd
-                | Sub
-                | FSub
-                | Mul
-                | FMul
-                | UDiv
-                | SDiv
-                | FDiv
-                | URem
-                | SRem
-                | FRem
-                | Shl
-                | LShr
-                | AShr
-                | And
-                | Or
-                | Xor
-        ) || is(&[
-            "llvm.fma",
-            "llvm.fmuladd",
-            "llvm.sqrt",
-            "llvm.fsh",
-            "llvm.vector.reduce",
-        ]);
+        let computes = opcode.is_binary()
+            || opcode == FNeg
+            || is(&[
+                "llvm.fma",
+                "llvm.fmuladd",
+                "llvm.sqrt",
+                "llvm.fsh",
+                "llvm.vector.reduce",
+            ]);
         region.loads += u32::from(reads || both);
         region.stores += u32::from(writes || both);
         region.arithmetic += u32::from(computes);
@@ -304,7 +285,7 @@ fn library_call(call: Call<'_>) -> Option<&'static str> {
         (name.strip_prefix(it.as_bytes())).is_some_and(|types| types.starts_with(b".p0"))
     })?;
     let length = call.arguments().nth(2)?.as_u64();
-    (length.is_none_or(|bytes| bytes > MOST_BYTES_IN_PLACE)).then_some(function)
+    (length.is_none_or(|bytes| bytes > MAX_INLINE_BYTES)).then_some(function)
 }
 
 fn push(unit: &mut Unit, name: String) -> Name {

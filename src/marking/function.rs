@@ -9,7 +9,7 @@ use super::site::{self, MarkerEvent, MarkerSite};
 use super::support::Runtime;
 use super::x86_64::asm::Asm;
 use super::x86_64::guard::RoiGuard;
-use super::x86_64::{FunctionToMark, Kind, Spot, Writer};
+use super::x86_64::{FunctionToMark, Kind, Spot, Writer, emit_roi_code};
 use super::{tail_calls, unwinding};
 use crate::format::block_map::FormerIds;
 use crate::format::chosen::RegionKind;
@@ -17,9 +17,6 @@ use crate::format::decisions::{Decisions, Side};
 use crate::format::frame_notes::{Note, NotedRegion, Open, Protocol};
 use crate::format::ids::{FunctionId, RegionId};
 use crate::ir::{Builder, Function, Instruction};
-
-/// The value of `uwtable` that keeps the unwind table right at every instruction.
-const ASYNCHRONOUS: u64 = 2;
 
 /// What holds for all functions of a module.
 #[derive(Clone, Copy)]
@@ -75,7 +72,7 @@ impl<'m> Job<'_, 'm> {
 
         let mut prelude = None;
         if surroundings.has_notes {
-            function.attributes().set("uwtable", ASYNCHRONOUS)?;
+            unwinding::require_unwind_table(function)?;
             let calls = function
                 .instructions()
                 .any(|it| site::real_call(it).is_some());
@@ -128,7 +125,7 @@ impl<'m> Job<'_, 'm> {
             Some(writer) => writer.flush(asm),
             None => asm.flush().map(drop),
         };
-        // Nothing marks an end there, so a block's code runs on to the next start.
+        // Counting emits no end marker, so a block's note holds until the next block starts.
         let ends_are_silent = self.kind.protocol == Protocol::Silent
             && self.kind.writer.is_some()
             && self
@@ -156,7 +153,7 @@ impl<'m> Job<'_, 'm> {
                         guard.emit(!ends, asm, runtime);
                         asm.note(&Note::Open(step.open.clone()));
                     } else {
-                        guard.code.emit(
+                        emit_roi_code(
                             if ends {
                                 guard.code.end
                             } else {

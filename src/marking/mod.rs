@@ -1,4 +1,4 @@
-//! The passes that put markers into a module. They use the public pass API alone.
+//! The passes that put markers into a module.
 
 pub mod carried;
 mod debug_body;

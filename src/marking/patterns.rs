@@ -140,8 +140,14 @@ fn split_outside_brackets(text: &str) -> impl Iterator<Item = &str> {
     let mut seen = 0;
     text.split(move |letter: char| {
         let is_operator = text[..seen].ends_with("operator");
+        let is_operators_bracket = "<>".contains(letter)
+            && text[..seen]
+                .trim_end_matches(['<', '>', '-', '='])
+                .ends_with("operator");
         seen += letter.len_utf8();
-        depth += i32::from("(<[{".contains(letter)) - i32::from(")>]}".contains(letter));
+        if !is_operators_bracket {
+            depth += i32::from("(<[{".contains(letter)) - i32::from(")>]}".contains(letter));
+        }
         letter == ',' && depth <= 0 && !is_operator
     })
     .map(str::trim)
@@ -232,5 +238,9 @@ mod tests {
         assert!(names("run(double*)", "_Z3runPd") && !names("run(double*)", "_Z3runPPd"));
         assert!(names("operator*", "_ZN1AmlEi") && !names("operator*", "_ZN1AplEi"));
         assert!(names("A::operator,", "_ZN1AcmEi") && names("operator[]", "_ZN1AixEi"));
+        for operator in ["<", "<<", "<=", ">", "->", "<=>"] {
+            let list = format!("operator{operator},f<int, int>,run");
+            assert_eq!(split_outside_brackets(&list).count(), 3, "{list}");
+        }
     }
 }

@@ -157,7 +157,8 @@ impl<'m> Placer<'_, 'm> {
                 if std::mem::take(&mut may_have_left_block) && self.plan.unwinder_ends_regions {
                     self.change(instruction, &inside, &inside);
                 }
-                // Markers keep calls of different blocks apart, but loops have too few.
+                // The back end may merge equal calls from different regions. Block markers prevent
+                // that, but loop markers are too far apart.
                 if !self.blocks_are_regions() {
                     call.attributes().insert("nomerge")?;
                 }

@@ -31,7 +31,7 @@ pub enum Marker {
     Sde,
     /// Calls to your own pimcc_region_start and pimcc_region_end
     Call,
-    /// Counters, written to a file when the program exits
+    /// Counters, which the running program keeps in a file
     Count,
     /// Every memory access, for `pimtool estimate` and `pimtool addresses`
     Memory,

@@ -12,7 +12,7 @@ use super::settings::{Granularity, Roi};
 use super::x86_64::{HOOKS, Kind};
 use super::{offload, roi, roles};
 use crate::format::chosen::{Choice, RegionKind};
-use crate::ir::{Function, Instruction, Module, ValueKind};
+use crate::ir::{Function, Instruction, Module};
 use crate::passes::Context;
 
 /// A function that gets markers.
@@ -164,6 +164,5 @@ impl<'m> Surveyor<'m> {
 
 /// A hook would call itself. A resolver runs before threads have storage and libraries are bound.
 fn is_called_by_support(function: Function<'_>) -> bool {
-    HOOKS.iter().any(|hook| function.has_name(hook))
-        || (function.users()).any(|user| user.kind() == ValueKind::GlobalIFunc)
+    HOOKS.iter().any(|hook| function.has_name(hook)) || function.is_ifunc_resolver()
 }

@@ -69,7 +69,8 @@ pub fn intercept_jumps(module: &Module, runtime: &mut Runtime) -> Result<()> {
             &buffer,
         )?;
     }
-    // Its second return follows a switch, which has ended everything. So the first must match.
+    // `getcontext` returns again after a context switch, which has ended all regions. So its first
+    // return must restart them too.
     for call in calls(&["getcontext"]) {
         call_support(Builder::before(*call), "__pimcc2_suspend", &[])?;
         call_support(Builder::after(*call), "__pimcc2_resume", &[])?;
@@ -137,4 +138,10 @@ pub fn personality_directive(function: Function<'_>, runtime: &mut Runtime) -> R
         None => "__pimcc2_personality".to_owned(),
     };
     Ok(format!(".cfi_personality {PC_RELATIVE},{symbol}"))
+}
+
+/// Gives `function` an unwind table that is right at every instruction.
+pub fn require_unwind_table(function: Function<'_>) -> Result<()> {
+    const ASYNCHRONOUS: u64 = 2;
+    function.attributes().set("uwtable", ASYNCHRONOUS)
 }

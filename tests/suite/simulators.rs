@@ -1,7 +1,7 @@
 //! The kinds of marker for other simulators, offloading, and MPI.
 
 mod gem5;
-mod mpi;
+pub mod mpi;
 mod sniper;
 mod zsim;
 

@@ -6,7 +6,7 @@ use super::replica::Replica;
 use super::segments::{self, IrSegment};
 use super::words;
 use crate::format::memory_stream::{CHOICES, MAX_RESERVED_WORDS, PAYLOAD_SHIFT, STEP, StreamEvent};
-use crate::ir::{Builder, Function, Instruction, Opcode, Value, ValueKind};
+use crate::ir::{Builder, Function, Instruction, Opcode, Value};
 use crate::marking::support::Runtime;
 use crate::marking::x86_64::memory::Stream;
 use crate::marking::{roles, tail_calls};
@@ -74,11 +74,7 @@ pub fn record(function: Function<'_>, runtime: &mut Runtime) -> Result<()> {
 /// Records a function that has no markers, as its accesses count for the region that calls it.
 pub fn record_unmarked(function: Function<'_>, runtime: &mut Runtime) -> Result<()> {
     // A resolver runs before threads have storage.
-    if roles::is_marked(function)
-        || function
-            .users()
-            .any(|it| it.kind() == ValueKind::GlobalIFunc)
-    {
+    if roles::is_marked(function) || function.is_ifunc_resolver() {
         return Ok(());
     }
     record(function, runtime)?;

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::format::memory_tag::Tag;
 use crate::ir::{Builder, Function, Instruction, Linkage};
 use crate::marking::roles;
+use crate::marking::unwinding::require_unwind_table;
 
 /// The attributes that would list the replica in a table that the program reads, or repeat a warning.
 const DROPPED: [&str; 5] = [
@@ -16,8 +17,6 @@ const DROPPED: [&str; 5] = [
     "xray-instruction-threshold",
     "warn-stack-size",
 ];
-
-const ASYNCHRONOUS: u64 = 2;
 
 pub struct Replica<'m> {
     pub function: Function<'m>,
@@ -31,9 +30,9 @@ impl<'m> Replica<'m> {
         function.set_linkage(Linkage::Private);
         roles::set_marked(function)?;
         // pimtool finds where it ends in the unwind table.
-        function.attributes().set("uwtable", ASYNCHRONOUS)?;
+        require_unwind_table(function)?;
         for name in DROPPED {
-            function.attributes().remove(name);
+            function.attributes().remove_string(name);
         }
         for call in function.instructions().filter_map(|it| it.as_call()) {
             // A second copy of a label or a directive could fail to assemble, or change the program.

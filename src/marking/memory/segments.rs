@@ -129,7 +129,7 @@ fn cut_block<'m>(block: Block<'m>, segments: &mut Vec<IrSegment<'m>>) {
     }
 }
 
-/// At least half as many as the words that `instruction` needs.
+/// The instruction's share of a segment. It needs at most twice this many words.
 fn weight_of(instruction: Instruction<'_>) -> usize {
     let weights =
         instruction
@@ -168,8 +168,8 @@ fn arithmetic(instruction: Instruction<'_>) -> u32 {
         name.is_some_and(|name| names.iter().any(|it| name.starts_with(it.as_bytes())))
     };
     let each = match instruction.opcode() {
-        FNeg | Add | FAdd | Sub | FSub | Mul | FMul | UDiv | SDiv | FDiv | URem | SRem | FRem
-        | Shl | LShr | AShr | And | Or | Xor | AtomicRMW => 1,
+        FNeg | AtomicRMW => 1,
+        opcode if opcode.is_binary() => 1,
         Call if is_intrinsic(&["fma.", "fmuladd"]) => 2,
         Call if is_intrinsic(&SINGLE) => 1,
         _ => return 0,

@@ -7,10 +7,9 @@ use crate::format::memory_stream::{
 };
 use crate::format::memory_tag::Tag;
 use crate::ir::{AccessKind, Builder, Instruction, MemoryAccess, Opcode, Span, Value};
-use crate::marking::x86_64::is_fixed_slot;
+use crate::marking::x86_64::{MAX_INLINE_BYTES, is_fixed_slot};
 
-/// The back end copies and fills up to this many bytes with plain moves of [`MOVE_BYTES`].
-const MAX_INLINE_BYTES: u64 = 128;
+/// The size of the moves with which the back end copies and fills up to [`MAX_INLINE_BYTES`].
 const MOVE_BYTES: u64 = 16;
 
 /// Computes the words of `instruction` right before it, and counts its plain accesses in `tag`.

@@ -1,5 +1,5 @@
-//! What the kinds share that keep state for each thread. Their markers call the same function that
-//! the run-time support calls when it unwinds: `__pimcc1_event_PROTOCOL(function, block, what)`.
+//! Code for the kinds of marker that keep state for each thread. Their markers call the function
+//! that the run-time support calls when it unwinds: `__pimcc1_event_PROTOCOL(function, block, what)`.
 //!
 //! In `what`, bit 0 says that the region ends, and bit 1 that it is on PIM. Bit 2 comes alone, in a
 //! forked child, and clears the thread's state. The bits from [`OWN_BITS`] up are the kind's own.
@@ -14,7 +14,7 @@ use crate::marking::unwinding::call_support;
 
 pub const OWN_BITS: u32 = 8;
 
-fn symbol(protocol: Protocol) -> String {
+pub fn symbol(protocol: Protocol) -> String {
     format!("__pimcc1_event_{}", protocol as u8)
 }
 

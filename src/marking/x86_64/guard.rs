@@ -34,7 +34,7 @@ impl RoiGuard {
             let leave = format!(".cfi_startproc\n{}\nret\n.cfi_endproc", self.text(false));
             runtime.define_shared("__pimcc1_roi_leave", SharedSection::Code, &leave);
         }
-        self.code.emit(&self.text(starts), asm);
+        super::emit_roi_code(&self.text(starts), asm);
     }
 
     fn text(&self, starts: bool) -> String {

@@ -95,13 +95,11 @@ pub struct RoiCode {
     pub end: &'static str,
 }
 
-impl RoiCode {
-    /// Adds `text`, which holds these instructions, to `asm`.
-    pub fn emit(self, text: &str, asm: &mut Asm<'_>) {
-        asm.line(text.replace('$', "$$"));
-        for register in ["={ax}", "={cx}", "={di}", "={si}", "={r11w}"] {
-            asm.clobber(register);
-        }
-        asm.clobber_flags();
+/// Adds `text`, which holds a [`RoiCode`]'s instructions, to `asm`.
+pub fn emit_roi_code(text: &str, asm: &mut Asm<'_>) {
+    asm.line(text.replace('$', "$$"));
+    for register in ["={ax}", "={cx}", "={di}", "={si}", "={r11w}"] {
+        asm.clobber(register);
     }
+    asm.clobber_flags();
 }

@@ -11,7 +11,7 @@ use crate::format::frame_notes::{NotedRegion, Protocol};
 use crate::format::ids::RegionId;
 use crate::format::memory_stream::{Cursor, Ring, StreamEvent, region_check};
 use crate::ir::{Builder, Function, Opcode, ThreadLocal, Value, Visibility};
-use crate::marking::support::{Piece, Runtime};
+use crate::marking::support::{Piece, Runtime, SharedSection};
 
 pub const KIND: Kind = Kind {
     protocol: Protocol::Memory,
@@ -19,7 +19,11 @@ pub const KIND: Kind = Kind {
         start: "mov $15,%r11d\ncall __pimcc1_memory_event",
         end: "mov $19,%r11d\ncall __pimcc1_memory_event",
     }),
-    writer: Some(|_, runtime| Box::new(Regions(runtime.is_shared()))),
+    writer: Some(|_, runtime| {
+        Box::new(Regions {
+            is_shared: runtime.is_shared(),
+        })
+    }),
     needs_support: true,
 };
 
@@ -28,7 +32,9 @@ const _: () = assert!(StreamEvent::RoiStart.word(0) == 15 && StreamEvent::RoiEnd
 /// A thread's pointer to its [`Cursor`], or null at first.
 const CURSOR: &str = "__pimcc1_memory_cursor";
 
-struct Regions(bool);
+struct Regions {
+    is_shared: bool,
+}
 
 impl<'m> Writer<'m> for Regions {
     fn mark(
@@ -45,7 +51,8 @@ impl<'m> Writer<'m> for Regions {
         };
         let builder = asm.builder;
         asm.flush()?;
-        let room = Stream::in_module(builder, self.0)?.reserve(builder, words.len(), false)?;
+        let room =
+            Stream::in_module(builder, self.is_shared)?.reserve(builder, words.len(), false)?;
         (words.into_iter().enumerate()).try_for_each(|(index, word)| {
             room.write(builder, index, builder.module().const_int(64, word))
         })
@@ -69,11 +76,7 @@ pub struct Room<'m> {
 impl<'m> Stream<'m> {
     pub fn new(function: Function<'m>, runtime: &mut Runtime) -> Result<Self> {
         runtime.include(Piece::Memory);
-        let variable = format!(
-            ".section .tbss.{CURSOR},\"awTG\",@nobits,{CURSOR},comdat\n.p2align 3\n.weak {CURSOR}\n\
-             .hidden {CURSOR}\n.type {CURSOR},@tls_object\n{CURSOR}: .zero 8\n.size {CURSOR},8"
-        );
-        runtime.define(CURSOR, &variable);
+        runtime.define_shared(CURSOR, SharedSection::ThreadZeros, ".zero 8");
         // Any segment may call the support, which would overwrite what lies below the stack pointer.
         function.attributes().insert("noredzone")?;
         let entry = function.entry().context("a function has no body")?;

@@ -16,8 +16,11 @@ mod zsim;
 use super::settings::{Marker, Settings};
 
 pub use hooks::HOOKS;
-pub use kind::{FunctionToMark, Kind, RoiCode, Spot, Writer};
+pub use kind::{FunctionToMark, Kind, RoiCode, Spot, Writer, emit_roi_code};
 pub use stack::is_fixed_slot;
+
+/// The back end copies or fills up to this many bytes in place, and calls the C library for more.
+pub const MAX_INLINE_BYTES: u64 = 128;
 
 /// SDE looks for the load and the prefixed no-op side by side.
 const SDE: RoiCode = RoiCode {

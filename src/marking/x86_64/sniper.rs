@@ -36,7 +36,11 @@ pub const STOCK: Kind = Kind {
     writer: Some(|marked, runtime| {
         let tag = format!("{}", sniper::tagged(0, false) as i32);
         let event = include_str!("sniper.s").replace("TAG", &tag);
-        runtime.define_shared("__pimcc1_event_3", SharedSection::Code, &event);
+        runtime.define_shared(
+            &super::events::symbol(Protocol::StockSniper),
+            SharedSection::Code,
+            &event,
+        );
         shortest(marked, stock_command)
     }),
     needs_support: true,

@@ -7,7 +7,6 @@ use super::events;
 use super::kind::{Kind, RoiCode, Spot, Writer};
 use crate::format::frame_notes::{NotedRegion, Protocol};
 use crate::format::ids::RegionId;
-use crate::ir::ValueKind;
 use crate::marking::support::Runtime;
 
 const ROI: RoiCode = RoiCode {
@@ -27,8 +26,7 @@ pub const OFFLOADING: Kind = Kind {
     writer: Some(|marked, runtime| {
         let (code, size) = (include_str!("zsim.s"), 4 + 4 * 256);
         events::define(runtime, Protocol::Zsim, code, "__pimcc1_zsim_thread", size);
-        let mut users = marked.function.users();
-        let is_resolver = users.any(|user| user.kind() == ValueKind::GlobalIFunc);
+        let is_resolver = marked.function.is_ifunc_resolver();
         Box::new(Offloads { is_resolver })
     }),
     needs_support: true,

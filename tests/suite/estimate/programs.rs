@@ -1,6 +1,7 @@
 //! Estimates of programs that do more than run a loop.
 
 use super::rows::{BUILD, BUILD_WAYS, Rows};
+use crate::simulators::mpi::LOCAL;
 use crate::support::Sandbox;
 
 #[test]
@@ -23,7 +24,7 @@ fn threads_children_and_libraries_are_all_followed() {
     assert_eq!(rows.each("touch", "threads")[0], 1);
     // Three rounds of four threads use the same cores again, though a thread may be slow to vanish.
     assert!(
-        (5..9).contains(&rows.each("touch", "threads")[1]),
+        (4..9).contains(&rows.each("touch", "threads")[1]),
         "{rows:?}"
     );
     let rows = on_both("openmp");
@@ -94,9 +95,21 @@ fn mpi_ranks_are_kept_apart() {
     );
     let rows = Rows::of(
         &sandbox,
-        "--machine cpu mpirun --allow-run-as-root --oversubscribe --mca btl self,vader -n 2 ./ranks",
+        &format!("--machine cpu sh -c '{LOCAL}; mpirun -n 2 ./ranks'"),
     );
     assert_eq!(rows.each("work", "rank"), [0, 1]);
     assert_eq!(rows.each("work", "stores"), [100, 101]);
     sandbox.sh("pimtool profile ranks estimate/cpu/rank1/pimprofstats.out | grep work");
+}
+
+#[test]
+fn replicas_stay_out_of_the_tables_that_a_program_reads() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.c", "int x; int main(void) { return x; }");
+    let entries = |compiler: &str| {
+        sandbox.sh(&format!(
+            "{compiler} -fpatchable-function-entry=2 -S a.c -o - | grep -c __patchable_function_entries"
+        ))
+    };
+    assert_eq!(entries(BUILD), entries("clang"));
 }

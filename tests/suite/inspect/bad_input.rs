@@ -108,3 +108,9 @@ fn a_closed_pipe_is_quiet_and_only_a_terminal_sees_progress() {
     let terminal = sandbox.sh("TERM=xterm script -qec 'pimtool report shapes' /dev/null");
     assert!(terminal.contains("Writing the report"), "{terminal:?}");
 }
+
+#[test]
+fn an_error_that_nobody_reads_is_no_panic() {
+    let output = Sandbox::new().output("pimtool blocks missing 2>/dev/full");
+    assert_eq!(output.status.code(), Some(1));
+}

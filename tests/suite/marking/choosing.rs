@@ -32,9 +32,11 @@ fn choose(sandbox: &Sandbox, options: &str) -> BTreeMap<String, u64> {
     rows.iter().map(entry).collect()
 }
 
+/// What the threads of kernels.c run, without the loader and the C library's start.
 fn instructions(sandbox: &Sandbox, program: &str) -> f64 {
     let count = sandbox.sh(&format!(
-        "valgrind --tool=callgrind --callgrind-out-file=/dev/null {program} 2>&1 | sed -n 's/.*refs: *//p' | tr -d ,"
+        "valgrind --tool=callgrind --toggle-collect=main --toggle-collect=worker \
+         --callgrind-out-file=/dev/null {program} 2>&1 | sed -n 's/.*refs: *//p' | tr -d ,"
     ));
     count.trim().parse().unwrap()
 }
@@ -83,6 +85,28 @@ fn long_regions_are_chosen_at_any_depth_within_the_limits() {
         "{longer:?}"
     );
     assert!(choose(&sandbox, "--min-length 10 --budget 100").contains_key("narrow:28"));
+}
+
+#[test]
+fn a_large_functions_loop_is_a_region_only_if_it_sets_work_apart() {
+    let sandbox = Sandbox::new();
+    let cases = (0..600).map(|case| format!("case {case}: x += {case}; x ^= n; break;\n"));
+    sandbox.write(
+        "a.c",
+        format!(
+            "volatile int x;
+             int main(int n, char **v) {{
+               for (int i = 0; i < 9000 * (n - 1); i++) x = i;
+               for (int i = 0; i < 9000; i++) switch (i % 601) {{ {} }}
+             }}",
+            String::from_iter(cases)
+        ),
+    );
+    sandbox.sh("pimcc -g --pim-marker=count a.c -o counting; ./counting");
+    assert!(!choose(&sandbox, "").contains_key("main:4"));
+    sandbox.sh("rm pimcc.counts; ./counting both");
+    let both = choose(&sandbox, "");
+    assert!(both["main:3"] == 1 && both["main:4"] == 1, "{both:?}");
 }
 
 #[test]
@@ -170,6 +194,17 @@ fn decisions_of_such_a_build_apply_to_it_alone() {
     assert_eq!(changed, [(wide, 1026, 1), (wide, 1027, 1)]);
     let message = sandbox.fails(&format!("{CC} --pim-decisions=decisions kernels.c"));
     assert!(message.contains("granularity: wide"), "{message}");
+}
+
+#[test]
+fn a_link_of_part_of_the_program_need_not_fit() {
+    let sandbox = counted();
+    sandbox.write("extra.c", "void extra(void) {}");
+    for option in ["-r", "-nostdlib -no-pie -Wl,--relocatable"] {
+        sandbox.sh(&format!(
+            "{CC} --pim-regions=regions {option} extra.c -o part.o; nm part.o | grep -q extra"
+        ));
+    }
 }
 
 #[test]

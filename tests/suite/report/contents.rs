@@ -216,3 +216,18 @@ fn an_estimate_adds_memory_columns_and_a_roofline() {
     assert_eq!(page.texts(".roof").len(), 2);
     assert!(page.texts(".point").len() >= 2 && page.shows("#roofline svg"));
 }
+
+#[test]
+fn statistics_are_read_once_and_a_stale_estimate_beside_them_is_not() {
+    let sandbox = simulated();
+    sandbox.sh(
+        "echo stale > cpu/estimate.json; pimtool report search cpu pim -o files.html
+         pimtool report search -c <(cat cpu/pimprofstats.out) -p <(cat pim/pimprofstats.out) \\
+           -r cpu/pimprofreuse.out",
+    );
+    assert!(
+        Browser::open(&sandbox)
+            .text("#summary dd")
+            .ends_with("6.40x")
+    );
+}

@@ -11,10 +11,13 @@ fn an_unmarked_library_may_jump_and_fork() {
         "clang -O1 -fPIC -c {BALANCE}/library.c; ar rc library.a library.o
          clang -shared library.o -o library.so
          pimcc -O1 -fPIC -c {BALANCE}/uses_library.c; pimcc -O1 -DLOADS -c {BALANCE}/uses_library.c -o loads.o
-         pimcc -shared uses_library.o library.a -o whole.so"
+         pimcc -shared uses_library.o library.a -o whole.so
+         mkdir sandbox; ar rc sandbox/libclang_rt.builtins.a"
     ));
     for inputs in [
         "uses_library.o library.a",
+        // Only a library's own name says that it is a sanitizer's.
+        "uses_library.o library.a sandbox/libclang_rt.builtins.a",
         "uses_library.o library.o -static",
         "uses_library.o ./library.so -fuse-ld=gold",
         "loads.o -fuse-ld=bfd",
