@@ -50,6 +50,12 @@ impl Writer<'_, '_> {
     fn area(&mut self, header: AreaKind, area: &Area) -> Result<Vec<u8>> {
         let ((name, flags, kind), label) = (header, self.label(header));
         let (group, size) = (format!("__pimcc2_{}", self.piece), area.bytes.len() as u64);
+        // LLVM prints a section named `.text` or `.bss` without its group. A constructor's
+        // section has its priority as a suffix already.
+        let name = match kind {
+            "init_array" => name.to_owned(),
+            _ => format!("{name}.{group}"),
+        };
         let mut text = format!(
             ".section {name},\"{flags}G\",@{kind},{group},comdat\n.balign {}\n{label}:\n",
             area.alignment

@@ -101,6 +101,43 @@ fn static_musl_links_and_stays_balanced() {
 }
 
 #[test]
+fn files_that_pass_through_text_share_one_copy_of_the_support() {
+    let sandbox = Sandbox::new();
+    let source = |name: &str| {
+        format!(
+            r#"#include <csetjmp>
+               static int answer() {{ return 21; }}
+               extern "C" void *{name}_resolver() {{ return (void *)answer; }}
+               int {name}_answer() __attribute__((ifunc("{name}_resolver")));
+               int {name}() {{
+                 std::jmp_buf buffer;
+                 if (!setjmp(buffer)) std::longjmp(buffer, 1);
+                 try {{ throw {name}_answer(); }} catch (int caught) {{ return caught; }}
+               }}"#
+        )
+    };
+    sandbox.write("b.cc", source("b"));
+    sandbox.write(
+        "a.cc",
+        source("a")
+            + r#"extern "C" void pimcc_region_start(long, long) {}
+                 extern "C" void pimcc_region_end(long, long) {}
+                 int b();
+                 int main() { return a() + b() != 42; }"#,
+    );
+    sandbox.sh(
+        "for kind in pimprof sniper call count memory 'zsim --pim-offload=b' 'gem5 --pim-offload=b'; do
+           cc=\"pimcc++ -O1 -fno-addrsig --pim-marker=$kind\"
+           run=./a.out; [[ $kind != gem5* ]] || run='pimtool trace ./a.out'
+           $cc -S a.cc b.cc; $cc a.s b.s; $run; g++ a.s b.s; $run
+           $cc -save-temps a.cc b.cc; $run
+           $cc -fno-integrated-as a.cc b.cc; $run
+           $cc -S -emit-llvm a.cc b.cc; $cc a.ll b.ll; $run
+         done",
+    );
+}
+
+#[test]
 fn objects_link_after_strip_and_as_bitcode() {
     let sandbox = Sandbox::new();
     let both = "library.c uses_library.c";
