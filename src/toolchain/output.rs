@@ -21,10 +21,6 @@ pub struct StagedOutput {
 impl StagedOutput {
     /// Writes as a compiler does: a new file replaces a file or a symbolic link, and `-` is stdout.
     pub fn replacing(path: &Path) -> io::Result<Self> {
-        if path == "-" {
-            let stdout = io::stdout().as_fd().try_clone_to_owned()?;
-            return Ok(Self::new(stdout.into(), None, path));
-        }
         // A file may be writable in a folder that is not.
         Self::beside(path).or_else(|_| Ok(Self::new(File::create(path)?, None, path)))
     }
@@ -41,6 +37,11 @@ impl StagedOutput {
     }
 
     fn beside(path: &Path) -> io::Result<Self> {
+        // Opened anew, it would have a position of its own, and the next command would write over it.
+        if path == "-" || path == "/dev/stdout" {
+            let stdout = io::stdout().as_fd().try_clone_to_owned()?;
+            return Ok(Self::new(stdout.into(), None, path));
+        }
         if !is_replaceable(path) {
             let stream = File::options().append(true).open(path)?;
             return Ok(Self::new(stream, None, path));

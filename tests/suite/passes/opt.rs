@@ -81,6 +81,13 @@ fn ir_flows_through_pipes_with_reports_on_stderr() {
 }
 
 #[test]
+fn ir_on_stdout_keeps_its_place_among_other_output() {
+    sandbox().sh("pimtool opt nest.ll -p verify -o alone.ll
+         { echo before; pimtool opt nest.ll -p verify -S -o -; echo after; } > all
+         cat <(echo before) alone.ll <(echo after) | cmp - all");
+}
+
+#[test]
 fn bad_requests_and_inputs_are_explained() {
     let sandbox = sandbox();
     sandbox.write("typo.ll", "define void @f() {\n  rett void\n}");
