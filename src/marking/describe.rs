@@ -54,7 +54,16 @@ impl<'m> Describer<'m> {
     }
 
     fn add(&mut self, found: &FunctionFinding<'m>) {
-        let place = found.function.location().map(|at| self.place(at).0);
+        // flang gives an OpenMP body no line of its own.
+        let starts = found
+            .function
+            .instructions()
+            .filter_map(|it| it.inlined_locations().last());
+        let start = (found.function.location()).map(|own| {
+            let mut places = std::iter::once(own).chain(starts);
+            places.find(|at| at.line != 0).unwrap_or(own)
+        });
+        let place = start.map(|at| self.place(at).0);
         let regions = found.regions.as_ref();
         let mut described = regions.map_or_else(Vec::new, |regions| self.regions(regions));
         if let Some(first) = described.first_mut().filter(|first| first.number == 0)

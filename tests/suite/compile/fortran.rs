@@ -68,6 +68,17 @@ fn without_markers_the_object_is_flangs() {
 }
 
 #[test]
+fn an_openmp_body_has_a_line() {
+    let sandbox = project();
+    sandbox.sh("pimflang -O2 -g -fopenmp --pim-granularity=loop -c field.f90");
+    let rows = sandbox.rows("blocks field.o");
+    assert!(
+        rows.len() > 2 && rows.iter().all(|row| row["line"].as_u64() > Some(0)),
+        "{rows:?}"
+    );
+}
+
+#[test]
 fn early_passes_and_lto_work() {
     let sandbox = project();
     for flags in ["--pim-roi='*relax'", "-flto -fuse-ld=lld"] {
