@@ -36,13 +36,16 @@ impl BackEndCosts {
 
 /// How many parts a module of at least each cost gets. Every part costs a start of the back end,
 /// and repeats the module's declarations and debug types.
-const PART_COUNTS: [(usize, usize); 3] = [(12_000_000, 8), (3_000_000, 4), (70_000, 2)];
+const PART_COUNTS: [(usize, usize); 3] = [(12_000_000, 8), (3_000_000, 4), (45_000, 2)];
 
 /// The number of parts under `--pim-split=always`, if the module has enough functions.
 const FORCED_PARTS: usize = 3;
 
 /// A split pays only if it takes this much off the longest run of the back end.
-const LEAST_GAIN: usize = 25_000;
+const LEAST_GAIN: usize = 10_000;
+
+/// The back end of the first part is waiting already, while that of a second part has yet to load.
+const LOADING: usize = 20_000;
 
 /// What must be emitted together: a COMDAT group, or one definition with its aliases.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -211,7 +214,8 @@ fn deal<'m>(
     let mut parts = HashMap::new();
     for unit in units {
         let (cost, part) = (costs[&unit], loads.len() - 1);
-        let share = (loads[part] + left) / (wanted - part);
+        let delay = if wanted == 2 { LOADING } else { 0 };
+        let share = (loads[part] + left + delay) / (wanted - part);
         if part + 1 < wanted && loads[part] > 0 && loads[part] + cost / 2 > share {
             loads.push(0);
         }
