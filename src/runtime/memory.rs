@@ -8,7 +8,6 @@
 #[path = "../format/memory_stream.rs"]
 mod stream;
 
-use core::arch::asm;
 use core::ffi::{CStr, c_char};
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -335,13 +334,9 @@ impl Writer {
         } else if unread > HALF / 2 {
             self.wake_reader();
         }
-        let end = END.min(first + PIECE_WORDS);
-        // pimtool's core holds this memory. Stores would wait for each line in turn.
-        for word in self.ring.words.get(first..end)?.iter().step_by(8) {
-            // SAFETY: a prefetch does nothing that a program can see.
-            unsafe { asm!("prefetchw [{}]", in(reg) word, options(nostack, preserves_flags)) };
-        }
-        cursor.limit.store(8 * end as u32, Relaxed);
+        cursor
+            .limit
+            .store(8 * END.min(first + PIECE_WORDS) as u32, Relaxed);
         Some(())
     }
 
