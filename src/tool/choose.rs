@@ -206,12 +206,8 @@ impl<'a> Row<'a> {
             true => format!("{:5.1}%", 100.0 * self.picked.instructions / total),
             false => "unused".to_owned(),
         };
-        let place = self.subject.place().map(|it| format!(" at {it}"));
-        format!(
-            "{share}  {}{}",
-            self.subject.short_name,
-            place.unwrap_or_default()
-        )
+        let place = self.subject.place().map(|it| it + "  ").unwrap_or_default();
+        format!("{share}  {place}{}", self.subject.label(false))
     }
 }
 

@@ -130,7 +130,7 @@ impl Args {
         }
         let last = format!(
             "This estimate leaves out unmarked libraries, and cache misses of spilled registers. It chooses what to\n\
-             simulate, and does not replace the simulator. Its files are in {}.",
+             simulate, and does not replace the simulator. Its files are in the folder `{}`.",
             self.directory.display()
         );
         last.lines()

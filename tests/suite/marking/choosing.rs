@@ -221,11 +221,11 @@ fn a_file_that_does_not_fit_fails_the_link() {
             "rebuild them: extra",
         ),
         (
-            "$cc -c kernels.c; sed -i '/^loop.* row /d' regions; pimcc kernels.o",
+            "$cc -c kernels.c; sed -i '/^loop.* row$/d' regions; pimcc kernels.o",
             "rebuild them: row",
         ),
         (
-            "sed -i -E '/^loop.* narrow /s/[0-9]+  #/77 #/' regions; $cc kernels.c",
+            "sed -i -E '/^loop.* narrow$/s/[0-9]+  #/77 #/' regions; $cc kernels.c",
             "loop 77 of narrow",
         ),
         (
