@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from .interfaces import branches
-from .measure import Command, cost, heading, interleaved, peak_memory, row
+from .measure import Command, Cost, cost, heading, interleaved, peak_memory, row
 from .setup import CLANG, LLVM, PIMCC, compilers, sources
 
 KERNEL = """subroutine kernel{n}(a, b)
@@ -43,12 +43,21 @@ def commands(compiler: Command, flags: str, files: list[Path]) -> list[Command]:
     return [[*compiler, *common, "-c", file] for file in files]
 
 
+def file_by_file(lines: dict[str, list[Command]], rounds: int) -> dict[str, Cost]:
+    """Each contender's total. They take turns at every file, so a slow spell of the machine hits all."""
+    files = [
+        interleaved({who: partial(cost, [line]) for who, line in zip(lines, turn)}, rounds)
+        for turn in zip(*lines.values())
+    ]
+    return {who: Cost(sum(it[who].wall for it in files), sum(it[who].cpu for it in files)) for who in lines}
+
+
 def one_at_a_time(rounds: int) -> None:
     heading("workload", "clang", "classic", "pimcc", "classic / pimcc", "pimcc CPU", "pimcc memory")
     table = []
     for name, flags, files in workloads():
         lines = {who: commands(compiler, flags, files) for who, compiler in compilers().items()}
-        costs = interleaved({who: partial(cost, lines[who]) for who in lines}, rounds)
+        costs = file_by_file(lines, rounds)
         clang, classic, pimcc = costs["clang"], costs["classic"], costs["pimcc"]
         largest = max(range(len(files)), key=lambda i: files[i].stat().st_size)
         ratios = [
@@ -102,6 +111,5 @@ def fortran(rounds: int) -> None:
 
 
 def beside_plain(name: str, theirs: list[Command], ours: list[Command], rounds: int) -> None:
-    costs = interleaved({"plain": partial(cost, theirs), "marked": partial(cost, ours)}, rounds)
-    plain, marked = costs.values()
+    plain, marked = file_by_file({"plain": theirs, "marked": ours}, rounds).values()
     row(name, f"{plain.wall:.2f} s", marked.wall / plain.wall, marked.cpu / plain.cpu)

@@ -10,6 +10,8 @@ from .setup import CLANG, PIMCC, PIMTOOL, REAL, ROOT, STENCIL, build, compilers
 
 # The instructions of one start or end of a chosen region.
 MARKER_LENGTH = 10
+# OpenMP's library has markers of its own, which clang's build runs too.
+REGION_COMMANDS = "1024", "1025"
 
 
 def code_bytes(program: Path) -> int:
@@ -95,7 +97,8 @@ def chosen(_rounds: int) -> None:
         count, predicted = (int(summary.split(word)[1].split()[0]) for word in ("Regions:", "overhead:"))
         programs = make("normal", [CLANG]), make("chosen", [PIMCC, f"--pim-regions={regions}"])
         normal, marked = (instructions([program, *arguments]) for program in programs)
-        events = int(run([PIMTOOL, "trace", programs[1], *arguments]).split("events=")[1].split()[0])
+        run([PIMTOOL, "trace", "-o", "events", programs[1], *arguments])
+        events = sum(line.split()[1] in REGION_COMMANDS for line in Path("events").read_text().splitlines())
         numbers = (f"{it:,}" for it in (count, normal, predicted, MARKER_LENGTH * events, marked - normal))
         row(name, *numbers, f"{marked / normal - 1:+.2%}")
     del os.environ["OMP_NUM_THREADS"], os.environ["OMP_WAIT_POLICY"]

@@ -3,7 +3,7 @@
 import json
 import statistics
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from .measure import Command, Cost, cost, heading, interleaved, peak_memory, row, run
@@ -37,8 +37,9 @@ def total(column: str) -> int:
     return sum(region[column] for region in regions)
 
 
-def timed(command: Command) -> Callable[[], Cost]:
-    return lambda: cost([command])
+def in_turns(commands: list[Command], rounds: int) -> list[Cost]:
+    contenders = {str(number): partial(cost, [command]) for number, command in enumerate(commands)}
+    return list(interleaved(contenders, rounds).values())
 
 
 def speed(rounds: int) -> None:
@@ -54,16 +55,41 @@ def speed(rounds: int) -> None:
         )
 
     heading("workload", "instructions", "seconds", "cachegrind / estimate", "the same in CPU time",
-            "Sniper / estimate")
+            "Sniper / estimate", "cachegrind / native")
     ratios = []
     for name, (ordinary, recording) in workloads.items():
-        contenders = {"theirs": timed([*CACHEGRIND, *ordinary]), "ours": timed([*ESTIMATE, *recording])}
-        theirs, ours = interleaved(contenders, rounds).values()
+        theirs, ours, native = in_turns([[*CACHEGRIND, *ordinary], [*ESTIMATE, *recording], ordinary], rounds)
         instructions = total("instructions")
         ratios.append(theirs.wall / ours.wall)
+        beside_sniper = instructions / ours.wall / SNIPER_INSTRUCTIONS_A_SECOND
         row(name, f"{instructions:,}", f"{ours.wall:.2f}", ratios[-1], theirs.cpu / ours.cpu,
-            f"{instructions / ours.wall / SNIPER_INSTRUCTIONS_A_SECOND:.0f}x")
-    row("geometric mean", "", "", statistics.geometric_mean(ratios), "", "")
+            f"{beside_sniper:.0f}x", f"{theirs.wall / native.wall:.1f}x")
+    row("geometric mean", "", "", statistics.geometric_mean(ratios), "", "", "")
+
+
+def whole_programs(_rounds: int) -> None:
+    """Each use of a memory build, on programs that the model was not tuned to."""
+    def timed_build(project: str, folder: str, compiler: Command) -> tuple[Command, float]:
+        start = time.perf_counter()
+        if project == "PageRank":
+            run([*compiler, "-O2", "-fopenmp", ROOT / "tests/programs/marking/pagerank.c", "-o", folder])
+            program: Command = [Path(folder).resolve(), "65536"]
+        else:
+            program = [build(project.lower(), folder, compiler)]
+        return program, time.perf_counter() - start
+
+    heading("program", "memory build / clang", "cachegrind / estimate", "`pim` / `cpu`",
+            "`addresses` / estimate")
+    for name in "PageRank", "zstd", "SQLite":
+        ordinary, plain_time = timed_build(name, f"{name}-ordinary", [CLANG])
+        recording, memory_time = timed_build(name, f"{name}-recording", MARKED)
+        theirs, cpu, pim, addresses = (found.wall for found in in_turns([
+            ["env", "OMP_NUM_THREADS=1", *CACHEGRIND, *ordinary],
+            [*ESTIMATE, *recording],
+            [PIMTOOL, "estimate", "--machine", "pim", *recording],
+            [PIMTOOL, "addresses", "--format", "ramulator-dram", *recording],
+        ], 1))
+        row(name, memory_time / plain_time, theirs / cpu, pim / cpu, addresses / cpu)
 
 
 def memory(_rounds: int) -> None:

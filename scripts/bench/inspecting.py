@@ -19,6 +19,7 @@ def tools(rounds: int) -> None:
         "report": ["report", marked, "-o", "report.html"],
         "profile": ["profile", counted, counts],
         "profile --show lines": ["profile", counted, counts, "--show", "lines"],
+        "choose": ["choose", counted, counts, "-o", "sqlite.regions"],
         "diff": ["diff", marked, counted],
     }
     heading("on SQLite", "other tool", "pimtool", "ratio")
