@@ -109,6 +109,7 @@ impl Request<'_> {
             settings: settings.clone(),
             for_shared_library: cc1.has("-pic-level") && !cc1.has("-pic-is-pie"),
             stays_ir: product.is_ir(),
+            is_for_reading: product != Product::Object,
             splits_functions: cc1.mentions("-fsplit-machine-functions")
                 || cc1.mentions("-fbasic-block-sections="),
             lacks_unwind_tables: cc1.mentions("-exception-model=sjlj"),

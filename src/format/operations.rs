@@ -2,6 +2,9 @@
 
 /// Sniper's commands, which go in rax.
 pub mod sniper {
+    /// The bytes of `xchg %bx,%bx`, at which Sniper takes a command.
+    pub const INSTRUCTION: [u8; 3] = [0x66, 0x87, 0xdb];
+
     /// Starts the region of interest, or ends it.
     pub const ROI_TOGGLE: u64 = 0;
     /// Starts the region of interest.

@@ -25,6 +25,8 @@ pub struct Surroundings {
     pub has_notes: bool,
     /// Whether the back end may give the parts of a function unwind entries of their own.
     pub splits_functions: bool,
+    /// Whether people may read the markers as text.
+    pub is_for_reading: bool,
 }
 
 /// A function that is to be marked.
@@ -96,6 +98,7 @@ impl<'m> Job<'_, 'm> {
             .map(|new| new(&self.subject(surroundings), runtime));
         for (position, site) in sites.iter().enumerate() {
             let mut asm = Asm::new(Builder::before(site.before));
+            asm.prefers_bytes = !surroundings.is_for_reading;
             if position == 0 {
                 // A debugger's breakpoint on the function belongs after its arguments are stored.
                 asm.builder = asm.builder.without_location();

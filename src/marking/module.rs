@@ -23,6 +23,8 @@ pub struct Marking {
     pub for_shared_library: bool,
     /// Whether the result stays IR, which a linker may be given as bitcode.
     pub stays_ir: bool,
+    /// Whether the result is IR or assembly, in which people may read the markers.
+    pub is_for_reading: bool,
     /// Whether the back end may spread a function over several sections.
     pub splits_functions: bool,
     /// Whether exceptions use `setjmp`, in which case there are no unwind tables to hold notes.
@@ -60,6 +62,7 @@ impl ModulePass for Marking {
         let surroundings = Surroundings {
             has_notes: is_elf(&triple) && !self.lacks_unwind_tables,
             splits_functions: self.splits_functions,
+            is_for_reading: self.is_for_reading,
         };
 
         // Every id is taken before anything changes.

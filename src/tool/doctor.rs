@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::installation;
+use crate::format::operations::sniper;
 use crate::toolchain::{LLVM_MAJOR, Llvm, Tool};
 
 const C_PROGRAM: &str = "#include <stdio.h>\nint main(void) { return puts(\"\") < 0; }";
@@ -94,7 +95,7 @@ fn try_out(compiler: &Path, flags: &str, source: &str, packages: &str) -> Result
     let complaint = String::from_utf8_lossy(&built.stderr);
     let complaint = complaint.lines().next().unwrap_or_default();
     ensure!(built.status.success(), "install {packages} ({complaint})");
-    let marker = memchr::memmem::find(&std::fs::read(&program)?, b"\x66\x87\xdb");
+    let marker = memchr::memmem::find(&std::fs::read(&program)?, &sniper::INSTRUCTION);
     ensure!(marker.is_some(), "the program has no markers");
     (duct::cmd!(program).stdout_null().run()).context("the marked program fails")?;
     Ok(format!(

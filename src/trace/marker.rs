@@ -46,7 +46,7 @@ pub enum Form {
 pub const INSTRUCTIONS: [(&[u8], Form); 12] = {
     use gem5::{DUMP_STATS, RESET_STATS, WORK_BEGIN, WORK_END, instruction, load};
     [
-        (&[0x66, 0x87, 0xdb], Form::Sniper),
+        (&sniper::INSTRUCTION, Form::Sniper),
         (&[0x48, 0x87, 0xc9], Form::Zsim),
         (&[0x64, 0x67, 0x90], Form::Sde),
         (&instruction(RESET_STATS), Form::Gem5(RESET_STATS)),

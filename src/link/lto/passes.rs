@@ -30,6 +30,7 @@ impl<'a> LinkPasses<'a> {
             settings: request.settings.clone(),
             for_shared_library: line.is_partial() || line.is_shared(),
             stays_ir: false,
+            is_for_reading: false,
             splits_functions: options::splits_functions(line),
             lacks_unwind_tables: false,
         };

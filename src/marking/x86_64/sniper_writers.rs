@@ -1,13 +1,13 @@
 //! Three ways to load the registers of Sniper's markers.
 
 use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::asm::Asm;
+use super::asm::{Asm, Frequent};
 use super::kind::{FunctionToMark, Spot, Writer};
 use super::stack::may_reserve_rbx;
 use crate::format::frame_notes::{Note, NotedRegion, Open};
-use crate::ir::{Block, Builder, Instruction, Opcode, Phi, Value};
+use crate::ir::{Block, Builder, Opcode, Phi, Value};
 
 /// The registers at one marker.
 #[derive(Clone, Copy)]
@@ -15,6 +15,21 @@ pub struct Command {
     pub rax: u64,
     pub rbx: u64,
     pub rcx: u64,
+}
+
+impl Command {
+    /// Adds a marker that loads all three registers.
+    fn write_whole(self, asm: &mut Asm<'_>) {
+        asm.frequent(Frequent::LoadRbx(self.rbx));
+        asm.frequent(Frequent::LoadEcx(self.rcx as u32));
+        self.write_last(asm);
+    }
+
+    /// Adds the part of a marker that follows the loads of its arguments.
+    fn write_last(self, asm: &mut Asm<'_>) {
+        asm.frequent(Frequent::LoadEax(self.rax as u32));
+        asm.frequent(Frequent::CallSniper);
+    }
 }
 
 /// Gives the command that starts a region or, with `true`, ends it.
@@ -46,7 +61,7 @@ impl<'m> Writer<'m> for SelfContained {
         region: NotedRegion,
         ends: bool,
     ) -> Result<()> {
-        let Command { rax, rbx, rcx } = (self.encoding)(region, ends)?;
+        let command @ Command { rax, rbx, rcx } = (self.encoding)(region, ends)?;
         if self.parks_rbx {
             asm.line("mov %rbx,%r11");
         }
@@ -54,12 +69,10 @@ impl<'m> Writer<'m> for SelfContained {
             asm.line(format_args!(
                 "mov $${rax},%rax\nmovabs $${rbx:#x},%rbx\nmovabs $${rcx},%rcx"
             ));
+            asm.frequent(Frequent::CallSniper);
         } else {
-            asm.line(format_args!(
-                "movabs $${rbx:#x},%rbx\nmov $${rcx},%ecx\nmov $${rax},%eax"
-            ));
+            command.write_whole(asm);
         }
-        asm.line("xchg %bx,%bx");
         if self.parks_rbx {
             asm.line("mov %r11,%rbx");
         }
@@ -93,12 +106,9 @@ impl<'m> Writer<'m> for Transparent {
         region: NotedRegion,
         ends: bool,
     ) -> Result<()> {
-        let Command { rax, rbx, rcx } = self.0(region, ends)?;
         asm.note(&Note::MarkerCode);
-        asm.line(format_args!(
-            "mov %rax,-8(%rsp)\nmov %rbx,-16(%rsp)\nmov %rcx,-24(%rsp)\n\
-             movabs $${rbx:#x},%rbx\nmov $${rcx},%ecx\nmov $${rax},%eax\nxchg %bx,%bx"
-        ));
+        asm.line("mov %rax,-8(%rsp)\nmov %rbx,-16(%rsp)\nmov %rcx,-24(%rsp)");
+        self.0(region, ends)?.write_whole(asm);
         Ok(())
     }
 
@@ -124,6 +134,8 @@ pub struct Threaded<'m> {
     in_rcx: Option<(u64, Value<'m>)>,
     /// In offloaded code, what each block's last end marker left in ecx.
     left_in_rcx: FxHashMap<Block<'m>, (u64, Value<'m>)>,
+    /// The blocks whose last instruction but the terminator is an end marker.
+    ended: FxHashSet<Block<'m>>,
     /// The phis that bring a side to the start of a block. They are filled in last.
     side_phis: Vec<(Phi<'m>, u64)>,
     statement: Statement<'m>,
@@ -157,7 +169,7 @@ impl<'m> Register<'m> {
         asm: &mut Asm<'m>,
         wanted: u64,
         ready: Option<(&'static str, Value<'m>)>,
-        load: std::fmt::Arguments<'_>,
+        load: Frequent,
     ) {
         match (self.holds.replace(wanted), ready) {
             (Some(held), _) if held == wanted => {}
@@ -166,7 +178,7 @@ impl<'m> Register<'m> {
                 self.input = Some(value);
             }
             _ => {
-                asm.line(load);
+                asm.frequent(load);
                 self.input = None;
             }
         }
@@ -200,6 +212,7 @@ impl<'m> Threaded<'m> {
             in_rbx: FxHashMap::default(),
             in_rcx: None,
             left_in_rcx: FxHashMap::default(),
+            ended: FxHashSet::default(),
             side_phis: Vec::new(),
             statement: Statement::default(),
         }
@@ -224,12 +237,12 @@ impl<'m> Threaded<'m> {
         };
         if region.side.is_none() {
             if keeps_rcx {
-                let value = load_before_loop(block, format_args!("mov $${rcx},%ecx"), ECX)?;
+                let value = self.load_before_loop(block, Frequent::LoadEcx(rcx as u32), ECX)?;
                 self.in_rcx = value.map(|value| (rcx, value));
             }
             return Ok(());
         }
-        let value = load_before_loop(block, format_args!("movabs $${rbx:#x},%rbx"), RBX)?;
+        let value = self.load_before_loop(block, Frequent::LoadRbx(rbx), RBX)?;
         self.in_rbx.extend(value.map(|value| (rbx, value)));
         if let Some(first) = block.first_instruction()
             && !is_entry
@@ -243,35 +256,30 @@ impl<'m> Threaded<'m> {
         }
         Ok(())
     }
-}
 
-/// If `block` is a loop by itself, runs `load` ahead of it, which saves an instruction each time round.
-fn load_before_loop<'m>(
-    block: Block<'m>,
-    load: std::fmt::Arguments<'_>,
-    (constraint, bits): (&'static str, u32),
-) -> Result<Option<Value<'m>>> {
-    if !block.successors().any(|next| next == block) {
-        return Ok(None);
+    /// If `block` is a loop by itself, runs `load` ahead of it, which saves an instruction each time round.
+    fn load_before_loop(
+        &mut self,
+        block: Block<'m>,
+        load: Frequent,
+        (constraint, bits): (&'static str, u32),
+    ) -> Result<Option<Value<'m>>> {
+        if !block.successors().any(|next| next == block) {
+            return Ok(None);
+        }
+        let mut entries = block.predecessors().filter(|&from| from != block);
+        // The load belongs after that block's own end marker, so that must be there already.
+        let branch = (entries.next().filter(|_| entries.next().is_none()))
+            .and_then(|from| from.terminator())
+            .filter(|branch| branch.opcode() == Opcode::Br && self.ended.remove(&branch.block()));
+        let Some(branch) = branch else {
+            return Ok(None);
+        };
+        let mut asm = Asm::new(Builder::before(branch));
+        asm.frequent(load);
+        let position = asm.output(constraint, bits);
+        asm.flush()?.get(position)
     }
-    let mut entries = block.predecessors().filter(|&from| from != block);
-    let branch = (entries.next().filter(|_| entries.next().is_none()))
-        .and_then(|from| from.terminator())
-        .filter(|branch| branch.opcode() == Opcode::Br);
-    // The load belongs after that block's own end marker, so that must be there already.
-    let follows_marker = |branch: &Instruction<'_>| {
-        std::iter::successors(branch.previous(), |instruction| instruction.previous())
-            .find(|instruction| instruction.opcode() != Opcode::ExtractValue)
-            .and_then(|last| last.as_call()?.inline_asm())
-            .is_some_and(|asm| memchr::memmem::find(asm.text, b"xchg %bx,%bx").is_some())
-    };
-    let Some(branch) = branch.filter(follows_marker) else {
-        return Ok(None);
-    };
-    let mut asm = Asm::new(Builder::before(branch));
-    asm.line(load);
-    let position = asm.output(constraint, bits);
-    asm.flush()?.get(position)
 }
 
 impl<'m> Writer<'m> for Threaded<'m> {
@@ -287,16 +295,17 @@ impl<'m> Writer<'m> for Threaded<'m> {
             // An empty entry block ends in the statement that loads the function's id.
             self.statement.passes_rbx_on &= region.side.is_none();
             self.statement.passes_rcx_on = region.side.is_some();
+            self.ended.insert(spot.before.block());
         } else {
             self.prepare_start(spot, region, &command)?;
         }
-        let Command { rax, rbx, rcx } = command;
+        let Command { rbx, rcx, .. } = command;
         let ready = self.in_rbx.get(&rbx).map(|&value| ("{rbx}", value));
-        (self.statement.rbx).set(asm, rbx, ready, format_args!("movabs $${rbx:#x},%rbx"));
+        (self.statement.rbx).set(asm, rbx, ready, Frequent::LoadRbx(rbx));
         let ready = self.in_rcx.take().filter(|&(held, _)| held == rcx);
         let ready = ready.map(|(_, value)| ("{ecx}", value));
-        (self.statement.rcx).set(asm, rcx, ready, format_args!("mov $${rcx},%ecx"));
-        asm.line(format_args!("mov $${rax},%eax\nxchg %bx,%bx"));
+        (self.statement.rcx).set(asm, rcx, ready, Frequent::LoadEcx(rcx as u32));
+        command.write_last(asm);
         asm.clobber("={ax}");
         self.statement.ends = ends;
         Ok(())
@@ -340,7 +349,7 @@ impl<'m> Writer<'m> for Threaded<'m> {
         for &(phi, side) in &self.side_phis {
             if phi.incoming().all(|(value, _)| value.is_constant()) {
                 let mut asm = Asm::new(Builder::at_start(phi.block()));
-                asm.line(format_args!("mov $${side},%ecx"));
+                asm.frequent(Frequent::LoadEcx(side as u32));
                 let position = asm.output(ECX.0, ECX.1);
                 let loaded = asm.flush()?.get(position)?.context("asm has no output")?;
                 phi.replace_all_uses_with(loaded)?;

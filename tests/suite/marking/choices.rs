@@ -204,6 +204,21 @@ fn other_simulators_get_their_own_bytes_and_no_regions() {
 }
 
 #[test]
+fn markers_that_pimcc_assembles_are_those_that_it_prints() {
+    Sandbox::new().sh(
+        "# The assembler pads with other no-ops than the compiler.
+         code() { objdump -d --no-show-raw-insn $1 | grep -vE 'format|nop|%ax,%ax'; }
+         for flags in '-O0 -mno-relax-all' -O2 '-O2 --pim-marker=sniper' '-O2 --pim-offload=*' '-O1 --pim-granularity=loop'; do
+           pimcc $flags --pim-split=never -c $PROGRAMS/marking/kernels.c -o direct.o
+           pimcc $flags -S $PROGRAMS/marking/kernels.c
+           grep -q 'xchgw*.%bx, *%bx' kernels.s
+           clang -c kernels.s
+           code direct.o > direct; code kernels.o | diff direct -
+         done",
+    );
+}
+
+#[test]
 fn hooks_are_called_with_the_same_events() {
     let sandbox = Sandbox::new();
     sandbox.write(
