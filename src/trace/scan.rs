@@ -11,7 +11,7 @@ use object::{
 
 use super::marker::{Form, FoundMarker, INSTRUCTIONS};
 use super::stub::{JUMP_LENGTH, MAX_DISPLACED};
-use crate::format::elf::defined_symbols;
+use crate::format::elf::{defined_symbols, function_lengths};
 
 type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<&'a File>>;
 
@@ -60,7 +60,7 @@ impl MarkedFile {
             hook.and_then(|hook| code.iter().find_map(|code| code.loader_hook(hook.address)));
         found.markers.extend(hook);
         for code in &code {
-            found.scan_code(code);
+            found.scan_code(code, &elf);
         }
         found.markers.sort_by_key(|marker| marker.offset);
         found.markers.dedup_by_key(|marker| marker.offset);
@@ -85,27 +85,32 @@ impl MarkedFile {
             .map(|symbol| &symbol.name[..])
     }
 
-    /// Decodes afresh from each symbol, so that data or padding cannot hide the next function's markers.
-    fn scan_code(&mut self, code: &Code) {
+    /// Decodes afresh from each symbol and unwind entry, so that data or padding cannot put the decoder
+    /// out of step with the next function.
+    fn scan_code(&mut self, code: &Code, elf: &Elf) {
         let mut candidates: Vec<usize> = (INSTRUCTIONS.iter())
             .flat_map(|(bytes, _)| memchr::memmem::find_iter(code.bytes, bytes))
             .collect();
+        if candidates.is_empty() {
+            return;
+        }
         candidates.sort_unstable();
-        let starts = self
-            .symbols
-            .iter()
-            .filter_map(|symbol| Some((code.index_of(symbol.address)?, symbol)));
+        let symbols =
+            (self.symbols.iter()).map(|it| (it.address, if it.is_data { it.size } else { 0 }));
+        let functions = function_lengths(elf).unwrap_or_default().into_keys();
+        let mut starts: Vec<_> = (symbols.chain(functions.map(|address| (address, 0))))
+            .filter_map(|(address, data_bytes)| {
+                Some((code.index_of(address)?, data_bytes as usize))
+            })
+            .collect();
+        starts.sort_unstable();
         let mut start = 0;
         let mut pieces = Vec::new();
-        for (at, symbol) in starts {
+        for (at, data_bytes) in starts {
             if at > start {
                 pieces.push(start..at);
             }
-            start = start.max(at.saturating_add(if symbol.is_data {
-                symbol.size as usize
-            } else {
-                0
-            }));
+            start = start.max(at.saturating_add(data_bytes));
         }
         pieces.push(start.min(code.bytes.len())..code.bytes.len());
         for piece in pieces {

@@ -68,6 +68,24 @@ fn every_event_is_logged_however_the_program_is_linked() {
 }
 
 #[test]
+fn data_before_a_function_with_no_symbol_hides_no_marker() {
+    let sandbox = Sandbox::new();
+    // Read as code, the two bytes are a load whose operand takes in the marker.
+    sandbox.write(
+        "prefixed.s",
+        ".byte 0x48, 0xb8
+         start: .cfi_startproc; mov $1,%eax; xchg %bx,%bx; ret; .cfi_endproc
+         .globl main
+         main: call start; mov $2,%eax; xchg %bx,%bx; xor %eax,%eax; ret",
+    );
+    sandbox.sh("clang -s prefixed.s");
+    assert_eq!(
+        summary(&sandbox, "pimtool trace ./a.out"),
+        balanced(2, 1, 0)
+    );
+}
+
+#[test]
 fn each_fault_fails_the_check_and_is_named() {
     let sandbox = build("");
     for trace in MODES {

@@ -6,12 +6,11 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
-use object::{Object, ObjectSection, ObjectSegment};
+use object::{Object, ObjectSegment};
 use rustc_hash::FxHashMap;
 
 use super::replica::{self, Routes};
-use crate::format::elf::Contents;
+use crate::format::elf::{Contents, function_lengths};
 use crate::trace::{Mapping, Tid};
 
 /// Where a file is in one process.
@@ -94,16 +93,7 @@ impl MarkedFile {
             (part.address(), offset..offset + size)
         });
         let parts = parts.collect();
-        let section = (file.section_by_name(".eh_frame")).context("it has no unwind tables")?;
-        let tables = EhFrame::new(section.data()?, LittleEndian);
-        let bases = BaseAddresses::default().set_eh_frame(section.address());
-        let (mut functions, mut entries) = (BTreeMap::new(), tables.entries(&bases));
-        while let Some(entry) = entries.next()? {
-            if let CieOrFde::Fde(entry) = entry {
-                let entry = entry.parse(EhFrame::cie_from_offset)?;
-                functions.insert(entry.initial_address(), entry.len());
-            }
-        }
+        let functions = function_lengths(&file)?;
         Ok(Self {
             contents,
             parts,
