@@ -3,20 +3,22 @@
 #
 # gem5 forgets a begin when the same thread repeats it, so only the outermost entry is passed on.
 # The state is the kernel's id of the thread, and then each work id's depth, all in 32 bits.
+#
+# No label is 1, since under -masm=intel LLVM reads `1b` here as a binary number.
 .hidden __start_pimcc_work, __stop_pimcc_work
 .cfi_startproc
   cmp $4,%edx
   jae 2f
   lea __start_pimcc_work(%rip),%rcx
   lea __stop_pimcc_work(%rip),%rax
-1:
+7:
   cmp %rax,%rcx
   jae 5f
   add $ENTRY_LENGTH,%rcx
   cmp %rdi,8-ENTRY_LENGTH(%rcx)
-  jne 1b
+  jne 7b
   cmp %rsi,16-ENTRY_LENGTH(%rcx)
-  jne 1b
+  jne 7b
   mov 4-ENTRY_LENGTH(%rcx),%eax
   inc %eax
   shl $8,%eax

@@ -219,6 +219,20 @@ fn markers_that_pimcc_assembles_are_those_that_it_prints() {
 }
 
 #[test]
+fn the_syntax_of_the_users_assembly_changes_no_marker() {
+    Sandbox::new().sh(
+        "for kind in pimprof pimprof-classic sniper gem5 gem5-kvm gem5-kvm-se zsim sde call count memory; do
+           case $kind in gem5*|zsim) kind+=' --pim-offload=*' ;; esac
+           for syntax in att intel; do
+             pimcc -O1 -fPIC -masm=$syntax --pim-marker=$kind --pim-split=never -c $PROGRAMS/balance/uses_library.c
+             objdump -dr uses_library.o > $syntax
+           done
+           diff att intel
+         done",
+    );
+}
+
+#[test]
 fn hooks_are_called_with_the_same_events() {
     let sandbox = Sandbox::new();
     sandbox.write(

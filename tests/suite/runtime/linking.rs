@@ -133,6 +133,7 @@ fn files_that_pass_through_text_share_one_copy_of_the_support() {
            $cc -save-temps a.cc b.cc; $run
            $cc -fno-integrated-as a.cc b.cc; $run
            $cc -S -emit-llvm a.cc b.cc; $cc a.ll b.ll; $run
+           $cc -S -masm=intel a.cc b.cc; $cc a.s b.s; $run
          done",
     );
 }
