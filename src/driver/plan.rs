@@ -105,9 +105,15 @@ impl Request<'_> {
         }
         let settings = &self.options.settings;
         let marks = settings.marker != Marker::None;
+        // pimtool reads a function's replica as one piece. These options change only the layout.
+        if settings.marker == Marker::Memory {
+            cc1.remove("-fsplit-machine-functions");
+            cc1.remove("-fbasic-block-sections=all");
+        }
         let marking = marks.then(|| Marking {
             settings: settings.clone(),
             for_shared_library: cc1.has("-pic-level") && !cc1.has("-pic-is-pie"),
+            emulates_tls: cc1.has("-femulated-tls"),
             stays_ir: product.is_ir(),
             is_for_reading: product != Product::Object,
             splits_functions: cc1.mentions("-fsplit-machine-functions")

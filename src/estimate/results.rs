@@ -59,7 +59,8 @@ impl RankResults {
         if model.unknown_steps > 100 {
             let steps = model.unknown_steps;
             doubts.push(format!(
-                "{steps} runs of blocks are left out, as the program's files do not show their code"
+                "{steps} runs of blocks are left out, as the program's files do not show their code: \
+                 link without -fbasic-block-sections and -fsplit-machine-functions"
             ));
         }
         let origin = if partial.is_some() {

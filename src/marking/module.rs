@@ -21,6 +21,8 @@ pub struct Marking {
     pub settings: Settings,
     /// Whether the code may end up in a shared library.
     pub for_shared_library: bool,
+    /// Whether the back end turns thread-local variables into calls of a library.
+    pub emulates_tls: bool,
     /// Whether the result stays IR, which a linker may be given as bitcode.
     pub stays_ir: bool,
     /// Whether the result is IR or assembly, in which people may read the markers.
@@ -66,7 +68,7 @@ impl ModulePass for Marking {
         };
 
         // Every id is taken before anything changes.
-        let mut runtime = Runtime::new(self.for_shared_library, self.stays_ir);
+        let mut runtime = Runtime::new(self.for_shared_library, self.emulates_tls, self.stays_ir);
         let mut surveyor = Surveyor::new(module);
         let mut jobs = Vec::new();
         for (kind, group) in &groups {
@@ -117,6 +119,10 @@ impl ModulePass for Marking {
         let recorded = groups.iter().filter(|it| it.0.protocol == Protocol::Memory);
         for &function in recorded.flat_map(|(_, group)| &group.functions) {
             super::memory::record_unmarked(function, &mut runtime)?;
+        }
+        if self.stays_ir {
+            let mut marked = module.definitions().filter(|&it| roles::is_marked(it));
+            marked.try_for_each(roles::pin_calls)?;
         }
         module.append_asm(runtime.into_text());
         Ok(Changed::Yes)

@@ -18,6 +18,23 @@ pub fn set_marked(function: Function<'_>) -> Result<()> {
     forbid_inlining(function)
 }
 
+/// Keeps each call in its block if this IR is optimised again. Otherwise a note that two blocks share
+/// could move out of both, and a call could land in a new block, which has no note.
+pub fn pin_calls(function: Function<'_>) -> Result<()> {
+    let calls = function.instructions().filter_map(|it| it.as_call());
+    for call in calls.filter(|call| !call.is_intrinsic()) {
+        let attributes = call.attributes();
+        attributes.insert("nomerge")?;
+        if call.inline_asm().is_some() {
+            attributes.insert("noduplicate")?;
+        } else {
+            attributes.remove("alwaysinline");
+            attributes.insert("noinline")?;
+        }
+    }
+    Ok(())
+}
+
 /// A naked function has no room for markers, and an `available_externally` one is not emitted.
 pub fn can_be_marked(function: Function<'_>) -> bool {
     !is_marked(function)

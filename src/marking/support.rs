@@ -33,6 +33,7 @@ pub struct Runtime {
     text: Vec<u8>,
     defined: BTreeSet<String>,
     is_shared: bool,
+    emulates_tls: bool,
     stays_ir: bool,
 }
 
@@ -46,9 +47,10 @@ macro_rules! compiled {
 }
 
 impl Runtime {
-    pub fn new(is_shared: bool, stays_ir: bool) -> Self {
+    pub fn new(is_shared: bool, emulates_tls: bool, stays_ir: bool) -> Self {
         Self {
             is_shared,
+            emulates_tls,
             stays_ir,
             ..Self::default()
         }
@@ -57,6 +59,13 @@ impl Runtime {
     /// Whether the code may end up in a shared library.
     pub fn is_shared(&self) -> bool {
         self.is_shared
+    }
+
+    /// Whether to let LLVM find the thread-local variables that are defined here, as a library that
+    /// `dlopen` loads may have no room at a fixed offset. Emulation would look for other symbols, and
+    /// leaves that room free.
+    pub fn has_dynamic_tls(&self) -> bool {
+        self.is_shared && !self.emulates_tls
     }
 
     pub fn include(&mut self, piece: Piece) {

@@ -51,6 +51,10 @@ pub fn splits_functions(line: &Line) -> bool {
         || for_llvm(line).any(|option| option == "-split-machine-functions")
 }
 
+pub fn emulates_tls(line: &Line) -> bool {
+    for_llvm(line).any(|option| option == "-emulated-tls" || option == "-emulated-tls=1")
+}
+
 /// The flags with which llc generates the code that lld would, after optimising at `level`.
 pub fn for_llc(line: &Line, level: &OsStr) -> Vec<OsString> {
     let machine_level = match line.lto_option("CGO") {

@@ -29,6 +29,7 @@ impl<'a> LinkPasses<'a> {
         let marking = Marking {
             settings: request.settings.clone(),
             for_shared_library: line.is_partial() || line.is_shared(),
+            emulates_tls: options::emulates_tls(line),
             stays_ir: false,
             is_for_reading: false,
             splits_functions: options::splits_functions(line),

@@ -21,7 +21,7 @@ pub const KIND: Kind = Kind {
     }),
     writer: Some(|_, runtime| {
         Box::new(Regions {
-            is_shared: runtime.is_shared(),
+            has_dynamic_tls: runtime.has_dynamic_tls(),
         })
     }),
     needs_support: true,
@@ -33,7 +33,7 @@ const _: () = assert!(StreamEvent::RoiStart.word(0) == 15 && StreamEvent::RoiEnd
 const CURSOR: &str = "__pimcc1_memory_cursor";
 
 struct Regions {
-    is_shared: bool,
+    has_dynamic_tls: bool,
 }
 
 impl<'m> Writer<'m> for Regions {
@@ -51,8 +51,11 @@ impl<'m> Writer<'m> for Regions {
         };
         let builder = asm.builder;
         asm.flush()?;
-        let room =
-            Stream::in_module(builder, self.is_shared)?.reserve(builder, words.len(), false)?;
+        let room = Stream::in_module(builder, self.has_dynamic_tls)?.reserve(
+            builder,
+            words.len(),
+            false,
+        )?;
         (words.into_iter().enumerate()).try_for_each(|(index, word)| {
             room.write(builder, index, builder.module().const_int(64, word))
         })
@@ -80,12 +83,12 @@ impl<'m> Stream<'m> {
         // Any segment may call the support, which would overwrite what lies below the stack pointer.
         function.attributes().insert("noredzone")?;
         let entry = function.entry().context("a function has no body")?;
-        Self::in_module(Builder::at_end(entry), runtime.is_shared())
+        Self::in_module(Builder::at_end(entry), runtime.has_dynamic_tls())
     }
 
-    fn in_module(builder: Builder<'m>, is_shared: bool) -> Result<Self> {
+    fn in_module(builder: Builder<'m>, has_dynamic_tls: bool) -> Result<Self> {
         let (module, mut dynamic_cursor) = (builder.module(), None);
-        if is_shared {
+        if has_dynamic_tls {
             let cursor = module.declare_global_variable(CURSOR, module.pointer_type())?;
             cursor.set_thread_local(ThreadLocal::GeneralDynamic);
             cursor.set_visibility(Visibility::Hidden);

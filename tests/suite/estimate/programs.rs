@@ -42,12 +42,14 @@ fn threads_children_and_libraries_are_all_followed() {
 }
 
 #[test]
-fn link_time_optimisation_and_static_links_keep_the_counts() {
+fn other_ways_to_generate_and_link_code_keep_the_counts() {
     let sandbox = Sandbox::new();
     for flags in [
         "-flto=thin",
         "-static -ffunction-sections -Wl,--gc-sections",
         "-fPIC -g",
+        "-fPIC -femulated-tls",
+        "-fbasic-block-sections=all",
     ] {
         sandbox.sh(&format!(
             "{BUILD} {flags} $PROGRAMS/estimate/workloads.c -o program"
@@ -55,6 +57,9 @@ fn link_time_optimisation_and_static_links_keep_the_counts() {
         let rows = Rows::of(&sandbox, "--machine cpu ./program chase 0x1000 1");
         assert_eq!(rows.get("chase", ["loads", "stores"]), [513, 1], "{flags}");
     }
+    sandbox.sh(&format!(
+        "{BUILD} -flto -femulated-tls -fPIC -shared $PROGRAMS/estimate/workloads.c"
+    ));
 }
 
 #[test]

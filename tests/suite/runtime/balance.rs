@@ -54,6 +54,27 @@ fn longjmp_and_signals() {
 }
 
 #[test]
+fn marked_ir_may_be_optimised_again() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "deep.c",
+        "#include <setjmp.h>
+         #include <stdlib.h>
+         static jmp_buf buffer;
+         __attribute__((noinline)) static int deep(int n) { if (!n) longjmp(buffer, 1); return deep(n - 1) + rand(); }
+         int main(int count, char **words) { return setjmp(buffer) ? 0 : deep(count); }",
+    );
+    sandbox.sh(
+        "for source in '-xc deep.c' \"-xc $PROGRAMS/balance/jumps.c\" $PROGRAMS/balance/exceptions.cc; do
+           for unit in block loop function; do
+             pimcc++ -O2 --pim-granularity=$unit -emit-llvm -c $source -o marked.bc
+             clang++ -O3 marked.bc; pimtool trace ./a.out
+           done
+         done",
+    );
+}
+
+#[test]
 fn user_level_threads() {
     assert_balanced("", "contexts.c", &[]);
 }
