@@ -218,7 +218,7 @@ impl Backend {
         // The first parts are compiled while the others are being written.
         alongside(compile_all, || {
             for (part, file) in files.iter().enumerate() {
-                if write(file, &partition.bitcode(part)).is_ok() {
+                if write(file, &partition.bitcode(part, input.order)).is_ok() {
                     _ = sender.send(file);
                 }
             }

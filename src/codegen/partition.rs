@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::join::PREFIX;
 use super::{assembly, safety};
-use crate::ir::{Elsewhere, Function, Global, Linkage, Module, Use, Value};
+use crate::ir::{Elsewhere, Function, Global, Linkage, Module, Use, UseListOrder, Value};
 
 /// About how many microseconds the back end takes for each thing. Only the module and the flags
 /// decide on the parts, so the object is the same on every machine.
@@ -125,7 +125,7 @@ impl<'m> Partition<'m> {
     }
 
     /// The bitcode of one part.
-    pub fn bitcode(&self, part: usize) -> Vec<u8> {
+    pub fn bitcode(&self, part: usize, order: UseListOrder) -> Vec<u8> {
         let prefixed = |name: &[u8]| [PREFIX, name].concat();
         let mut asm = if part == 0 {
             self.module.asm()
@@ -159,7 +159,7 @@ impl<'m> Partition<'m> {
                 equate(&prefixed(label), label);
             }
         }
-        self.module.bitcode_of_part(&elsewhere, &asm)
+        self.module.bitcode_of_part(&elsewhere, &asm, order)
     }
 }
 

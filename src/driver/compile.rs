@@ -89,7 +89,7 @@ impl Run<'_> {
         if compile.has_early_passes() {
             let (module, changed) = self.apply(ExtensionPoint::Early, &ir)?;
             if changed != Changed::No {
-                fs::write(&ir, module.to_bitcode(compile.use_list_order()))
+                fs::write(&ir, module.to_bitcode(compile.use_list_order))
                     .with_context(|| format!("cannot write {}", ir.display()))?;
             }
             module.release();
@@ -108,7 +108,7 @@ impl Run<'_> {
                 let (module, _) = self.apply(ExtensionPoint::Late, &ir)?;
                 match compile.product {
                     Product::TextIr => module.to_text(),
-                    _ => module.to_bitcode(compile.use_list_order()),
+                    _ => module.to_bitcode(compile.use_list_order),
                 }
             }
         };
@@ -192,7 +192,7 @@ impl Run<'_> {
         let (module, changed) = self.apply(ExtensionPoint::Late, ir)?;
         let changed = changed.max(mending::spread_features(&module, &compile.cc1));
         let unchanged = (changed == Changed::No).then_some(ir);
-        let mut input = CodegenInput::new(module, unchanged, compile.use_list_order(), session)?;
+        let mut input = CodegenInput::new(module, unchanged, compile.use_list_order, session)?;
         let code = self.temporary("code");
         let generated = backend.run(&mut input, &code, session)?;
         if compile.tells_parts {

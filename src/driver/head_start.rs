@@ -57,6 +57,7 @@ impl HeadStart {
             ..
         } = request;
         let is_suitable = options.settings.marker != Marker::None
+            && options.settings.regions.is_none()
             && !options.explain
             && session.streams_have_names
             && env::var_os(jobs::EDITS_VARIABLE).is_none();

@@ -50,6 +50,8 @@ pub struct Compile {
     pub pipeline: Pipeline,
     /// Whether markers go in. Without them the object must be the one that clang makes.
     pub marks: bool,
+    /// Keeping the order takes time. It pays where most code is left as clang makes it.
+    pub use_list_order: UseListOrder,
     /// Whether the output is bitcode for `-flto`, whose late passes and markers come at link time.
     pub is_finished_by_link: bool,
     /// The back end, unless the product is IR. If it is not llc, this also has the option that is
@@ -166,6 +168,10 @@ impl Request<'_> {
             product,
             pipeline,
             marks,
+            use_list_order: match marks && settings.regions.is_none() {
+                true => UseListOrder::Drop,
+                false => UseListOrder::Keep,
+            },
             is_finished_by_link,
             tells_parts: self.options.time_passes,
         })))
@@ -194,14 +200,6 @@ impl Compile {
         self.pipeline.has_passes(ExtensionPoint::Early)
     }
 
-    pub fn use_list_order(&self) -> UseListOrder {
-        if self.marks {
-            UseListOrder::Drop
-        } else {
-            UseListOrder::Keep
-        }
-    }
-
     /// The command that compiles the source of `job` to IR. It optimises too, unless early passes
     /// must come first.
     pub fn front_end(&self, job: &Cc1, form: Product, ir: &Path) -> CommandLine {
@@ -219,7 +217,7 @@ impl Compile {
     }
 
     fn keeping_order(&self, line: CommandLine) -> CommandLine {
-        match (self.use_list_order(), self.cc1.tool()) {
+        match (self.use_list_order, self.cc1.tool()) {
             (UseListOrder::Drop, _) => line,
             (UseListOrder::Keep, Tool::Flang) => line.with(["-mllvm", "-preserve-bc-uselistorder"]),
             (UseListOrder::Keep, _) => line.with(["-emit-llvm-uselists"]),

@@ -27,7 +27,12 @@ pub(crate) struct Elsewhere<'m> {
 impl Module {
     /// The module as bitcode, without the definitions in `elsewhere`, and with `asm` as its
     /// file-scope assembly. The module is the same afterwards.
-    pub(crate) fn bitcode_of_part(&self, elsewhere: &[Elsewhere<'_>], asm: &[u8]) -> Vec<u8> {
+    pub(crate) fn bitcode_of_part(
+        &self,
+        elsewhere: &[Elsewhere<'_>],
+        asm: &[u8],
+        order: UseListOrder,
+    ) -> Vec<u8> {
         let mut undo = vec![self.replace_asm(asm)];
         // LLVM's verifier lets no alias stand for a function that is only declared.
         let mut stand_in = None;
@@ -45,7 +50,7 @@ impl Module {
                 _ => relink(*global, Linkage::AvailableExternally),
             });
         }
-        let bitcode = self.to_bitcode(UseListOrder::Drop);
+        let bitcode = self.to_bitcode(order);
         undo.into_iter().rev().for_each(|step| step());
         bitcode
     }

@@ -208,6 +208,19 @@ fn a_link_of_part_of_the_program_need_not_fit() {
 }
 
 #[test]
+fn functions_with_no_region_have_clangs_code() {
+    counted().sh(
+        "code() { objdump -d --no-show-raw-insn --no-addresses --disassemble=traverseephemeron $1 |
+                    grep -vE 'format|nop|call|%rip|%ax,%ax'; }
+         source=$($ROOT/scripts/fetch-sources)/lua/lgc.c
+         clang -O2 -c $source; code lgc.o > plain; grep -q jmp plain
+         for when in never always; do
+           pimcc -O2 --pim-regions=regions --pim-split=$when -c $source; code lgc.o | diff plain -
+         done",
+    );
+}
+
+#[test]
 fn a_file_that_does_not_fit_fails_the_link() {
     let sandbox = counted();
     sandbox.write("extra.c", "void extra(void) {}");
