@@ -1,10 +1,10 @@
 //! The tool that turns IR into machine code, and its runs on a module or on the module's parts.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Output;
 use std::sync::{Mutex, mpsc};
-use std::{fs, panic, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
@@ -14,6 +14,7 @@ use super::{join, safety};
 use crate::ir::{Module, UseListOrder};
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::session::Session;
+use crate::toolchain::workers::alongside;
 use crate::toolchain::{Llvm, Tool};
 
 /// Like clang's own back end, llc need not verify the IR. It would do so twice with debug information.
@@ -177,7 +178,7 @@ impl Backend {
         let (command, size) = (self.command(file, output), fs::metadata(file)?.len());
         let run = || session.run(&command);
         match input.module.take_if(|_| size > LARGE_BITCODE) {
-            Some(module) => alongside(run, || module.release()),
+            Some(module) => alongside(run, || module.release()).0,
             None => run(),
         }
     }
@@ -223,7 +224,8 @@ impl Backend {
                 }
             }
             drop(sender);
-        })?;
+        })
+        .0?;
         let objects = files.iter().map(|file| fs::read(file.with_extension("o")));
         let joined = join::join(&objects.collect::<Result<Vec<_>, _>>()?)?;
         Ok((joined, partition.count))
@@ -264,19 +266,6 @@ impl CodegenInput {
         };
         Ok(self.file.insert(file))
     }
-}
-
-/// Runs `work` on another thread while this one, which owns the module, does `meanwhile`. If no
-/// thread can start, `work` comes afterwards.
-fn alongside<T: Send>(work: impl Fn() -> T + Sync, meanwhile: impl FnOnce()) -> T {
-    thread::scope(|scope| {
-        let working = thread::Builder::new().spawn_scoped(scope, &work);
-        meanwhile();
-        match working {
-            Ok(thread) => thread.join().unwrap_or_else(|it| panic::resume_unwind(it)),
-            Err(_) => work(),
-        }
-    })
 }
 
 fn is_optimising(command: &CommandLine) -> bool {

@@ -27,6 +27,7 @@ use super::progress;
 use super::solve_options::ModelOptions;
 use crate::binary::profile::Profile;
 use crate::binary::{Binary, Contents, Listing, SourceFinder, SourceOptions, Syntax, parallel};
+use crate::toolchain::workers::alongside;
 use comparison::SideBySide;
 use detail::DetailMaker;
 use index::ReportData;
@@ -73,6 +74,9 @@ impl Args {
         (self.write(&mut out, &findings))
             .with_context(|| format!("cannot write {}", self.output.display()))?;
         out.finish()?;
+        // The process is about to end, and freeing all this takes a twentieth of its time.
+        std::mem::forget(findings);
+        std::mem::forget(binary);
         Ok(ExitCode::SUCCESS)
     }
 
@@ -112,6 +116,7 @@ impl Args {
             library_heat: heat::of_libraries(binary, profile),
             sources: Mutex::new(SourceFinder::new(binary, &self.sources)),
         };
+        let ((), mut index) = alongside(|| describer.open_sources(), || findings.index());
         document::write_start(out)?;
         let functions = Vec::from_iter(0..binary.functions().len());
         let mut sizes = Vec::with_capacity(functions.len());
@@ -132,7 +137,8 @@ impl Args {
             }
             bar.inc(batch.len() as u64);
         }
-        out.write_all(&document::data("index", &findings.index(&sizes))?)?;
+        index.tables.add_sizes(&sizes);
+        out.write_all(&document::data("index", &index)?)?;
         document::write_end(out)
     }
 }

@@ -1,6 +1,7 @@
 //! Parallel work, within the limit of the build's jobserver.
 
 use std::num::NonZero;
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, mpsc};
 use std::thread;
@@ -87,6 +88,19 @@ impl Workers {
 /// `limit` if there is one, or else the number of cores.
 pub fn thread_count(limit: Option<NonZero<usize>>) -> usize {
     (limit.or(thread::available_parallelism().ok())).map_or(1, NonZero::get)
+}
+
+/// Runs `work` on another thread while this one does `meanwhile`, and returns both results. If no
+/// thread can start, `work` comes afterwards.
+pub fn alongside<T: Send, U>(work: impl Fn() -> T + Sync, meanwhile: impl FnOnce() -> U) -> (T, U) {
+    thread::scope(|scope| {
+        let working = thread::Builder::new().spawn_scoped(scope, &work);
+        let own = meanwhile();
+        match working {
+            Ok(thread) => (thread.join().unwrap_or_else(|it| resume_unwind(it)), own),
+            Err(_) => (work(), own),
+        }
+    })
 }
 
 #[cfg(test)]

@@ -69,6 +69,14 @@ impl<'a> HeatByFile<'a> {
 }
 
 impl<'a> DetailMaker<'a> {
+    /// Reads and checks the functions' own files. All who need one would otherwise wait for it in turn.
+    pub fn open_sources(&self) {
+        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        for source in self.binary.functions().iter().filter_map(|it| it.source()) {
+            sources.open(source.file);
+        }
+    }
+
     /// Describes the function with this index, whose code is `code`.
     pub fn describe(&self, index: usize, code: &Code, listing: &mut Listing) -> FunctionDetail<'a> {
         let function = &self.binary.functions()[index];
@@ -147,8 +155,8 @@ impl<'a> DetailMaker<'a> {
     ) {
         code.extend([self.binary.address(instruction), 0]);
         let depth = code.len() - 1;
-        let users = self.binary.own_source(instruction).filter(|_| heat > 0.0);
-        let mut users = users.filter(|it| !it.is_library);
+        let users = (heat > 0.0).then(|| self.binary.own_source(instruction));
+        let mut users = users.flatten().filter(|it| !it.is_library);
         for source in self.binary.frames(instruction) {
             let is_charged = users.take_if(|it| *it == source).is_some() || code[depth] == 0;
             let file = files.add(source, if is_charged { heat } else { 0.0 });

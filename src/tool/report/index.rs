@@ -44,12 +44,11 @@ pub struct Index<'a> {
     roofs: Vec<Roof<'a>>,
     names: Vec<(String, &'a str, &'a str, &'a str)>,
     #[serde(flatten)]
-    tables: Tables<'a>,
+    pub tables: Tables<'a>,
 }
 
 impl ReportData<'_> {
-    /// `sizes` has the instructions of each region of each function.
-    pub fn index(&self, sizes: &[Vec<usize>]) -> Index<'_> {
+    pub fn index(&self) -> Index<'_> {
         let Self {
             binary,
             profile,
@@ -57,7 +56,7 @@ impl ReportData<'_> {
             ..
         } = self;
         let columns = columns::all(profile, comparison, self.own_traffic());
-        let tables = Tables::new(binary, profile, sizes, &comparison.sides, &columns);
+        let tables = Tables::new(binary, profile, &comparison.sides, &columns);
         let (unit, heading) = match profile.measure() {
             Measure::Time if comparison.pim.is_some() => ("CPU time", "CPU (ns)"),
             Measure::Time => ("time", "Time (ns)"),

@@ -19,6 +19,9 @@ pub struct Tables<'a> {
     functions: Vec<RowFields>,
     loops: Vec<RowFields>,
     pub blocks: Vec<RowFields>,
+    /// The regions of each row, in the order of the tables above.
+    #[serde(skip)]
+    regions: Vec<Vec<usize>>,
 }
 
 /// The function's index, the first region's number, its files and its line, the instructions, the
@@ -39,11 +42,10 @@ type RowFields = (
 );
 
 impl<'a> Tables<'a> {
-    /// `sizes` has the instructions of each region of each function.
+    /// The rows lack their instructions until [`add_sizes`](Self::add_sizes).
     pub fn new(
         binary: &'a Binary,
         profile: &Profile,
-        sizes: &[Vec<usize>],
         sides: &HashMap<Position, Side>,
         columns: &[Column],
     ) -> Self {
@@ -75,7 +77,7 @@ impl<'a> Tables<'a> {
                         function.regions()[scope.head].number,
                         files.collect(),
                         subject.source.map_or(0, |it| it.line),
-                        scope.regions.iter().map(|&it| sizes[index][it]).sum(),
+                        0,
                         profile.samples[index][scope.head].count,
                         Heat(profile.measure().of(&profile.sum(index, &scope.regions))),
                         (scope
@@ -87,9 +89,18 @@ impl<'a> Tables<'a> {
                         (columns.iter().map(|it| (it.value)((index, &scope.regions)))).collect(),
                         (subject.written_in).map(|_| subject.label(false).into_owned()),
                     ));
+                    tables.regions.push(scope.regions);
                 }
             }
         }
         tables
+    }
+
+    /// `sizes` has the instructions of each region of each function.
+    pub fn add_sizes(&mut self, sizes: &[Vec<usize>]) {
+        let rows = (self.functions.iter_mut().chain(&mut self.loops)).chain(&mut self.blocks);
+        for ((function, _, _, _, size, ..), regions) in rows.zip(&self.regions) {
+            *size = regions.iter().map(|&it| sizes[*function][it]).sum();
+        }
     }
 }
