@@ -12,6 +12,8 @@ pub struct Tap<'a> {
     pub rank: u32,
     /// Whether to listen outside the region of interest too.
     pub wants_whole_run: bool,
+    /// Whether the listener can do without times and without hits of the first level, which is much quicker.
+    pub may_skim: bool,
     listener: &'a mut dyn FnMut(LineAccess, Moment),
     /// Whether the running code is listened to.
     pub(super) is_open: bool,
@@ -26,6 +28,7 @@ impl<'a> Tap<'a> {
             regions: &[],
             rank: 0,
             wants_whole_run: false,
+            may_skim: false,
             listener,
             is_open: false,
             start: Moment::default(),

@@ -22,6 +22,11 @@ pub enum TraceFormat {
 }
 
 impl TraceFormat {
+    /// Whether it says when each access happens, or has those that hit the first level of cache.
+    pub fn has_times_or_hits(self) -> bool {
+        matches!(self, Self::Dramsim3 | Self::RamulatorCpuAll)
+    }
+
     /// Whether the simulator has a last level of cache of its own, and no other.
     pub fn models_last_level(self) -> bool {
         matches!(self, Self::RamulatorCpuL3 | Self::Ramulator2O3)

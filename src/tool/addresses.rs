@@ -83,6 +83,7 @@ impl Args {
         };
         let mut tap = Tap::new(&mut listener);
         (tap.regions, tap.rank, tap.wants_whole_run) = (&regions, self.rank, self.whole_run);
+        tap.may_skim = !self.format.has_times_or_hits();
 
         let spinner = self.output.is_some().then(|| progress::spinner("tracing"));
         let mut launch = Launch::new(self.command.clone(), RepeatedInput::Inherited)?;

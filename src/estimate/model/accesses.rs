@@ -15,7 +15,7 @@ impl MachineModel<'_> {
     /// Takes the plain access `word` through the caches, and returns the outermost level it needed.
     #[inline(never)]
     pub(super) fn access(&mut self, word: u64) -> usize {
-        if crosses_lines(word, self.line_shift) {
+        if self.is_tapped() || crosses_lines(word, self.line_shift) {
             return self.span(word >> PAYLOAD_SHIFT, last_byte(word) + 1, word);
         }
         let level = (self.caches).access(&self.user, word, &mut self.stretch.traffic);

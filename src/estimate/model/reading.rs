@@ -8,7 +8,7 @@ use super::state::{MachineModel, Running};
 use crate::estimate::caches::StepCounter;
 use crate::estimate::timing::Served;
 use crate::format::ids::RegionId;
-use crate::format::memory_stream::{PAYLOAD_SHIFT, StreamEvent, is_access, is_step, last_byte};
+use crate::format::memory_stream::{PAYLOAD_SHIFT, StreamEvent, is_access, is_step};
 
 /// What OpenMP's library runs: once in a process, for each parallel region, and for each thread's
 /// share of a loop. Left out, they would make the code around a parallel loop look free on any machine.
@@ -38,7 +38,9 @@ impl MachineModel<'_> {
         let mut words = Words(words);
         while !words.0.is_empty() {
             let event;
-            (event, words) = match (self.sample, self.caches.usual_levels()) {
+            // The loops for usual caches take misses too, which a tap must see.
+            let usual_levels = self.caches.usual_levels().filter(|_| !self.is_tapped());
+            (event, words) = match (self.sample, usual_levels) {
                 (Some(left), _) => self.study(running, words, left),
                 (None, Some(3)) => self.skim::<3>(running, words),
                 (None, Some(2)) => self.skim::<2>(running, words),
@@ -75,7 +77,7 @@ impl MachineModel<'_> {
                 Some(word) if is_access(word) => _ = self.access(word),
                 Some(word) if is_step(word) => self.unfamiliar_step(running, word),
                 Some(word) if self.switch(running, word, &mut words) => {
-                    if self.sample.is_some() {
+                    if self.sample.is_some() || (LEVELS > 0 && self.is_tapped()) {
                         return (None, words);
                     }
                 }
@@ -107,11 +109,7 @@ impl MachineModel<'_> {
             && let Some(word) = words.next()
         {
             if is_access(word) {
-                let level = if self.tap.is_some() {
-                    self.span(word >> PAYLOAD_SHIFT, last_byte(word) + 1, word)
-                } else {
-                    self.access(word)
-                };
+                let level = self.access(word);
                 self.accesses.push(Served { word, level });
             } else if !is_step(word) {
                 event = Some(word);

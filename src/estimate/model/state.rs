@@ -115,6 +115,12 @@ impl<'a> MachineModel<'a> {
         self.is_counting
     }
 
+    /// Whether a tap listens to the running code.
+    #[inline(always)]
+    pub(super) fn is_tapped(&self) -> bool {
+        self.tap.as_ref().is_some_and(|tap| tap.is_open)
+    }
+
     /// Gives a new thread the core that has the fewest. On a host with few cores, a thread may end
     /// before its sibling starts, so it keeps its core until some thread has been waited for.
     pub fn start_thread(&mut self) -> ModelledThread {
@@ -252,14 +258,14 @@ impl<'a> MachineModel<'a> {
         }
     }
 
-    /// Opens the tap if it wants one of the thread's regions. All that it gets is sampled.
+    /// Opens the tap if it wants one of the thread's regions. Unless it may skim, all that it gets is sampled.
     #[inline(never)]
     fn set_tap(&mut self, running: &Running) {
         if let Some(tap) = &mut self.tap {
             let open = running.thread.open.iter();
             let ids = open.map(|(_, it)| self.regions.ids[it.inner as usize]);
             tap.is_open = self.is_counting && tap.wants(ids);
-            self.sample = tap.is_open.then_some(i64::MAX);
+            self.sample = (tap.is_open && !tap.may_skim).then_some(i64::MAX);
         }
     }
 

@@ -66,6 +66,17 @@ fn each_format_has_what_passes_its_caches() {
 }
 
 #[test]
+fn a_trace_without_times_has_the_same_accesses() {
+    Sandbox::new().sh(&format!(
+        "{BUILD} $PROGRAMS/estimate/workloads.c -o program
+         for options in '--region gather ./program gather 0x80000 2' '--machine pim ./program sort 0x8000 1'; do
+           pimtool addresses --format dramsim3 $options | sed -E 's/(EAD|RITE) .*//' > timed
+           pimtool addresses --format ramulator-dram $options | cmp - timed
+         done"
+    ));
+}
+
+#[test]
 fn a_trace_can_be_of_one_region_and_can_stop_a_program_that_never_ends() {
     let sandbox = Sandbox::new();
     sandbox.sh(BUILD_WAYS);
