@@ -101,9 +101,11 @@ impl ModulePass for Marking {
             }));
         }
 
+        // A child must not end the region of interest, even where no frame has a region.
+        let forks = triple.contains("-linux") && unwinding::forks(module);
         let tracks_frames = |(kind, group): &(Kind, group::FileGroup<'_>)| {
             kind.protocol != Protocol::Silent
-                || (kind.roi.is_some() && matches!(group.settings.roi, Roi::Function(_)))
+                || (kind.roi.is_some() && (forks || matches!(group.settings.roi, Roi::Function(_))))
         };
         if surroundings.has_notes && groups.iter().any(tracks_frames) {
             unwinding::intercept_jumps(module, &mut runtime)?;

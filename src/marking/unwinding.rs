@@ -4,7 +4,7 @@
 use anyhow::{Context, Result};
 
 use super::support::{Piece, Runtime};
-use crate::format::frame_notes::wrapped::WRAPPED;
+use crate::format::frame_notes::wrapped::{FORK_WRAPPER, WRAPPED};
 use crate::ir::{Builder, Call, Function, Instruction, Linkage, Module, Opcode, Value};
 
 const SETJMPS: [&str; 5] = [
@@ -14,6 +14,9 @@ const SETJMPS: [&str; 5] = [
     "__sigsetjmp",
     "llvm.eh.sjlj.setjmp",
 ];
+
+/// The attribute of a call that has the support's calls beside it. Marked IR may be compiled again.
+const INTERCEPTED: &str = "pimcc-intercepted";
 
 /// Sends every `longjmp`, context switch and `fork` through the support, and restarts a frame's
 /// regions where one lands.
@@ -47,7 +50,10 @@ pub fn intercept_jumps(module: &Module, runtime: &mut Runtime) -> Result<()> {
     let mut calls = |names: &[&'static str]| -> Vec<Call<'_>> {
         let functions = names.iter().filter_map(declared);
         let calls: Vec<_> = functions.flat_map(plain_calls).collect();
-        found |= !calls.is_empty();
+        for call in &calls {
+            call.attributes().set_string(INTERCEPTED, "");
+            found = true;
+        }
         calls
     };
     // These return twice on one stack, so no wrapper's frame would last.
@@ -82,12 +88,19 @@ pub fn intercept_jumps(module: &Module, runtime: &mut Runtime) -> Result<()> {
     Ok(())
 }
 
-/// The calls of `callee`, but for those in a function that has been through this before.
+/// Whether `module` uses a function whose child runs beside its parent.
+pub fn forks(module: &Module) -> bool {
+    let mut forking = WRAPPED.iter().filter(|it| it.wrapper == FORK_WRAPPER);
+    forking.any(|it| module.function(it.name).is_some())
+}
+
+/// The calls of `callee`, but for those that have been through this before.
 fn plain_calls(callee: Function<'_>) -> impl Iterator<Item = Call<'_>> {
     (callee
         .users()
         .filter_map(|user| user.as_instruction()?.as_call()))
     .filter(move |call| call.opcode() == Opcode::Call && call.called_function() == Some(callee))
+    .filter(|call| call.attributes().get_string(INTERCEPTED).is_none())
     .filter(|call| !super::roles::is_marked(call.function()))
 }
 

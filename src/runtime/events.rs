@@ -97,6 +97,13 @@ pub fn announce_child() {
         .for_each(|event| event(0, 0, FORKED));
 }
 
+/// Keeps a forked child from ending a region of interest that its parent is still in.
+pub fn disown_roi() {
+    let mains = if_carried!(__pimcc1_main_roi_disown: extern "C" fn());
+    let named = if_carried!(__pimcc1_roi_disown: extern "C" fn());
+    [mains, named].into_iter().flatten().for_each(|it| it());
+}
+
 #[inline(always)]
 fn sniper(command: u64, first: u64, second: u64) {
     // SAFETY: rbx is restored, and the simulator replies in rax.

@@ -21,15 +21,19 @@ const fn wrapped(name: &'static str, parameters: usize, wrapper: &'static str) -
 /// The unwinder's lookup, for which only a link adds a stand-in.
 pub const FIND_ENTRY: Wrapped = wrapped("_Unwind_Find_FDE", 2, "__pimcc2_find_entry");
 
-pub const WRAPPED: [Wrapped; 10] = [
+pub const FORK_WRAPPER: &str = "__pimcc2_fork";
+
+pub const WRAPPED: [Wrapped; 11] = [
     wrapped("longjmp", 2, "__pimcc2_longjmp"),
     wrapped("_longjmp", 2, "__pimcc2_longjmp"),
     wrapped("siglongjmp", 2, "__pimcc2_longjmp"),
     wrapped("__longjmp_chk", 2, "__pimcc2_longjmp"),
     wrapped("swapcontext", 2, "__pimcc2_switch"),
     wrapped("setcontext", 1, "__pimcc2_switch"),
-    wrapped("fork", 0, "__pimcc2_fork"),
-    wrapped("_Fork", 0, "__pimcc2_fork"),
-    wrapped("daemon", 2, "__pimcc2_fork"),
-    wrapped("forkpty", 4, "__pimcc2_fork"),
+    wrapped("fork", 0, FORK_WRAPPER),
+    wrapped("_Fork", 0, FORK_WRAPPER),
+    // `--coverage` calls this in place of `fork`.
+    wrapped("__gcov_fork", 0, FORK_WRAPPER),
+    wrapped("daemon", 2, "__pimcc2_daemon"),
+    wrapped("forkpty", 4, FORK_WRAPPER),
 ];

@@ -12,6 +12,16 @@ const MAINS_STATE: &str = "__pimcc1_main_roi";
 /// Three 32-bit words: calls under way, flags for started (bit 0) and ended, and calls completed.
 const STATE: &str = ".zero 12";
 
+/// Defines `state`, and the function that the support calls in a forked child. That adds a call which
+/// never completes to those under way, so that the end is left to the parent.
+fn define_state(state: &str, runtime: &mut Runtime) {
+    runtime.define_shared(state, SharedSection::Zeros, STATE);
+    let code = format!(
+        ".cfi_startproc\nendbr64\ncmpl $0,{state}(%rip)\nje 1f\nincl {state}(%rip)\n1: ret\n.cfi_endproc"
+    );
+    runtime.define_shared(&format!("{state}_disown"), SharedSection::Code, &code);
+}
+
 /// How one function starts and ends the region.
 pub struct RoiGuard {
     pub code: RoiCode,
@@ -28,9 +38,9 @@ impl RoiGuard {
             // The reference is not hidden, because gold gives an undefined hidden symbol the
             // program's load address in place of zero.
             runtime.define("named_roi", &format!(".weak {NAMED_STATE}"));
-            runtime.define_shared(MAINS_STATE, SharedSection::Zeros, STATE);
+            define_state(MAINS_STATE, runtime);
         } else {
-            runtime.define_shared(NAMED_STATE, SharedSection::Zeros, STATE);
+            define_state(NAMED_STATE, runtime);
             let leave = format!(".cfi_startproc\n{}\nret\n.cfi_endproc", self.text(false));
             runtime.define_shared("__pimcc1_roi_leave", SharedSection::Code, &leave);
         }

@@ -86,6 +86,7 @@ macro_rules! wrapper {
 wrapper!(__pimcc2_longjmp, TAG_SETTLED, before_longjmp, nothing);
 wrapper!(__pimcc2_switch, TAG_SETTLED, suspend, resume);
 wrapper!(__pimcc2_fork, TAG_FORKING, process_id, after_fork);
+wrapper!(__pimcc2_daemon, TAG_FORKING, process_id, after_daemon);
 
 /// Defines an entry that calls `$function(call)` with no real function to follow.
 macro_rules! entry {
@@ -200,6 +201,14 @@ extern "C" fn process_id() -> usize {
 }
 
 extern "C" fn after_fork(call: &Call) {
+    if call.arguments[0] != process_id() {
+        events::disown_roi();
+        start_child(call);
+    }
+}
+
+/// The parent is gone, so the region of interest is the child's to end.
+extern "C" fn after_daemon(call: &Call) {
     if call.arguments[0] != process_id() {
         start_child(call);
     }

@@ -72,6 +72,14 @@ fn marked_ir_may_be_optimised_again() {
            done
          done",
     );
+    // A second compile also meets the calls of `setjmp` and `getcontext` in functions with no markers.
+    sandbox.sh(
+        "pimcc '--pim-skip=*' -Dmain=entry -emit-llvm -c $PROGRAMS/balance/contexts.c deep.c
+         for name in contexts deep; do
+           pimcc '--pim-skip=*' -S -emit-llvm $name.bc
+           diff <(llvm-dis < $name.bc | grep -c 'call.*@__pimcc') <(grep -c 'call.*@__pimcc' $name.ll)
+         done",
+    );
 }
 
 #[test]
@@ -103,8 +111,40 @@ fn a_child_starts_its_open_regions_again() {
     assert_balanced_with(
         "",
         "forks.c",
-        &["-O2", "-O2 --pim-granularity=loop -static"],
+        &[
+            "-O2",
+            "-O2 --pim-granularity=loop -static",
+            "-O2 --coverage",
+        ],
     );
+}
+
+#[test]
+fn a_child_leaves_the_end_of_the_roi_to_its_parent() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.c",
+        "int FORK(), wait(int *);
+         int kernel(void) { if (FORK(1, 1)) wait(0); return 0; }
+         int main(void) { return kernel(); }",
+    );
+    for flags in [
+        "",
+        "--pim-roi=kernel -fuse-ld=gold",
+        "--pim-marker=gem5 -static",
+        "--pim-marker=zsim -fuse-ld=gold",
+        "-DFORK=daemon",
+        // A link with a sanitizer gets no stand-ins, so the compile must catch each way to fork.
+        "--coverage -fsanitize=leak",
+    ] {
+        let summary = sandbox.sh(&format!(
+            "pimcc -w -std=c99 -DFORK=fork {flags} a.c; LSAN_OPTIONS=detect_leaks=0 pimtool trace ./a.out 2>&1"
+        ));
+        assert!(
+            summary.contains("roi_starts=1 roi_ends=1"),
+            "{flags}: {summary}"
+        );
+    }
 }
 
 /// These frames have enough notes for the unwinder to get shortened entries.
