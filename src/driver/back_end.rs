@@ -24,7 +24,8 @@ pub fn choose(
     options: &Options,
     llvm: &Llvm,
 ) -> Result<(Backend, Option<String>)> {
-    let (mut backend, obstacle) = match job.llc_flags() {
+    let marks = options.settings.marker != Marker::None;
+    let (mut backend, obstacle) = match job.llc_flags(needs_llc(job, marks)) {
         Ok(flags) => (Backend::llc(llvm, flags)?, None),
         Err(option) => (own(job, product), Some(option)),
     };
@@ -39,13 +40,18 @@ pub fn choose(
     {
         backend = backend.with_interposable_exports();
     }
-    let marks = options.settings.marker != Marker::None;
     // Without markers the object must be the one that the plain compiler makes.
     let split = match options.split {
         Split::Auto if !marks => Split::Never,
         chosen => chosen,
     };
     Ok((backend.splitting(split), obstacle))
+}
+
+/// Whether only llc can generate the job's code. flang's back end has no assembler, which markers need.
+/// It also takes few options, and llc has all of those.
+pub fn needs_llc(job: &Cc1, marks: bool) -> bool {
+    marks && job.tool() == Tool::Flang
 }
 
 /// The front end's own back end, for when a plain run has already given the warnings.

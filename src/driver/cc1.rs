@@ -231,8 +231,9 @@ impl Cc1 {
         self.last_with(Effect::Report).is_some()
     }
 
-    /// llc's flags for this job, or the option that llc cannot be told about.
-    pub fn llc_flags(&self) -> Result<Vec<OsString>, String> {
+    /// llc's flags for this job, or the option that llc cannot be told about. If `is_only_choice`, such
+    /// options are left out.
+    pub fn llc_flags(&self, is_only_choice: bool) -> Result<Vec<OsString>, String> {
         let level = match self.value("-O").map(OsStr::as_bytes) {
             None | Some(b"0") => "-O0",
             Some(b"" | b"1" | b"g") => "-O1",
@@ -263,6 +264,10 @@ impl Cc1 {
                 }
                 None if Some(position) == input => {}
                 Some(Effect::Feature) if is_x86_64 => {}
+                _ if is_only_choice && argument.name == "-fveclib=" => {
+                    flags.push(vector_library(&argument.value));
+                }
+                _ if is_only_choice => {}
                 Some(Effect::Feature | Effect::OwnBackEnd | Effect::OwnBackEndInParts) | None => {
                     return Err(argument.written());
                 }
@@ -329,4 +334,15 @@ impl Cc1 {
         };
         CommandLine::new(&self.program, [mode]).with(kept)
     }
+}
+
+/// llc's flag for a value of `-fveclib`.
+fn vector_library(name: &OsStr) -> OsString {
+    let name = match name.as_bytes() {
+        b"libmvec" => "LIBMVEC".as_ref(),
+        b"SLEEF" => "sleefgnuabi".as_ref(),
+        b"NoLibrary" => "none".as_ref(),
+        _ => name,
+    };
+    ["-vector-library=".as_ref(), name].join(OsStr::new(""))
 }

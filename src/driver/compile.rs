@@ -205,8 +205,10 @@ impl Run<'_> {
         let has_crashed = result.status.code().is_none();
         if !has_crashed && (!result.status.success() || !result.stderr.is_empty()) {
             self.run_plainly(&self.temporary("unmarked"))?;
-            let quiet = back_end::quiet(&compile.cc1, compile.product);
-            result = quiet.run(&mut input, &code, session)?.output;
+            if !back_end::needs_llc(&compile.cc1, compile.marks) {
+                let quiet = back_end::quiet(&compile.cc1, compile.product);
+                result = quiet.run(&mut input, &code, session)?.output;
+            }
         }
         if !result.status.success() {
             self.diagnostics.extend(result.stderr);

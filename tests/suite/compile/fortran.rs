@@ -68,6 +68,25 @@ fn without_markers_the_object_is_flangs() {
 }
 
 #[test]
+fn every_option_of_flangs_back_end_reaches_llc() {
+    let sandbox = project();
+    sandbox.write(
+        "waves.f90",
+        "subroutine waves(a)\n real :: a(1000)\n a = sin(a)\nend subroutine\n",
+    );
+    sandbox.sh(
+        "for flags in '-ffast-math -fveclib=libmvec' '-g -gsplit-dwarf' -fverbose-asm -fexperimental-loop-fusion \\
+                      '-mllvm -print-after=finalize-isel'; do
+           for fc in flang pimflang; do
+             $fc -O2 $flags -c waves.f90 2> messages
+             { nm -u waves.o | grep sin; ls waves.*; wc -l < messages; } > $fc.seen; rm -f waves.dwo
+           done
+           diff flang.seen pimflang.seen; pimtool blocks waves.o
+         done",
+    );
+}
+
+#[test]
 fn an_openmp_body_has_a_line() {
     let sandbox = project();
     sandbox.sh("pimflang -O2 -g -fopenmp --pim-granularity=loop -c field.f90");
