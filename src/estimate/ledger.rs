@@ -46,6 +46,8 @@ pub struct CoreLedger {
     /// By nesting: how often its inner region has started, and how often ended.
     pub switches: Vec<[u64; 2]>,
     backlog: Backlog,
+    /// The region whose stores last added to the backlog.
+    debtor: usize,
 }
 
 pub struct Ledger {
@@ -91,6 +93,7 @@ impl Ledger {
             tallies: vec![Tally::default(); self.rates.len()],
             switches: Vec::new(),
             backlog: Backlog::default(),
+            debtor: 0,
         });
     }
 
@@ -207,9 +210,16 @@ impl Ledger {
             stretch.traffic.loads_served[memory] > 0 || stretch.ranges_served[memory] > 0;
         // A library is likely to miss, or to hold a fence.
         if loads_from_dram || work.calls_out() {
-            tally.queueing += ledger.backlog.wait_for_all(cycles, busy);
+            // Charged to this region, the wait for earlier stores would seem to go away with it.
+            let wait = ledger.backlog.wait_for_all(cycles, busy);
+            let own = (busy - cycles).max(0.0);
+            tally.queueing += own;
+            ledger.tallies[ledger.debtor].queueing += wait - own;
         } else {
             ledger.backlog.add(cycles, busy);
+            if busy > cycles {
+                ledger.debtor = region as usize;
+            }
         }
     }
 }

@@ -183,10 +183,17 @@ pub enum StreamEvent {
     ShareLoop,
     /// The thread is about to wait for another thread or process to end.
     Join,
+    /// OpenMP has dealt the thread a chunk of a loop. The payload is the size of its team, or 0 if no
+    /// chunk was left.
+    Chunk,
+    /// The thread starts an OpenMP task. The payload is the size of its team, or 0 as the task ends.
+    Task,
+    /// The thread is about to wait for tasks.
+    AwaitTasks,
 }
 
 impl StreamEvent {
-    const ALL: [Self; 15] = [
+    const ALL: [Self; 18] = [
         Self::Nothing,
         Self::RegionStart,
         Self::RegionEnd,
@@ -202,6 +209,9 @@ impl StreamEvent {
         Self::Parallel,
         Self::ShareLoop,
         Self::Join,
+        Self::Chunk,
+        Self::Task,
+        Self::AwaitTasks,
     ];
 
     /// The event's first word.

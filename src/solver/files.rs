@@ -45,7 +45,7 @@ impl ModelFiles<'_> {
             model
                 .take_segments(&other)
                 .with_context(|| misfit(&stats))?;
-        } else if records.segments.is_empty() {
+        } else if records.segments.is_empty() && !stats.is_estimate() {
             model.warnings.push(format!(
                 "{} has no reuse segments, so data moves between the sides for free. Stock Sniper \
                  cannot record them: give an estimate's folder, as in --segments estimate/cpu",

@@ -2,6 +2,7 @@
 //! pipeline and the ledger.
 
 mod accesses;
+mod dealing;
 mod reading;
 mod state;
 

@@ -32,9 +32,7 @@ impl Iterator for Words<'_> {
 impl MachineModel<'_> {
     /// Reads one piece of a thread's stream.
     pub fn read(&mut self, running: &mut Running, words: &[AtomicU64]) -> Result<()> {
-        self.accesses.clear();
-        self.go_on(running);
-        self.caches.switch_to(self.user.core, self.user.process);
+        self.resume(running);
         let mut words = Words(words);
         while !words.0.is_empty() {
             let event;
@@ -182,6 +180,13 @@ impl MachineModel<'_> {
             StreamEvent::ShareLoop => self.allow_for(OPENMP_LOOP_INSTRUCTIONS),
             StreamEvent::Join => self.has_joined = true,
             _ => {}
+        }
+        use StreamEvent::{AwaitTasks, Chunk, Parallel, ShareLoop, Synchronize, Task};
+        if matches!(
+            event,
+            AwaitTasks | Chunk | Parallel | ShareLoop | Synchronize | Task
+        ) {
+            self.deal(running, event, payload);
         }
         Ok(())
     }

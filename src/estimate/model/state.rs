@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::dealing::{Dealer, Hand};
 use crate::estimate::caches::{Caches, User};
 use crate::estimate::code::{CodeFiles, ProcessCode};
 use crate::estimate::ledger::{Ledger, Stretch};
@@ -31,7 +32,10 @@ pub struct Process {
 
 /// One thread of the program.
 pub struct ModelledThread {
-    core: usize,
+    /// The core that it runs on. That is its own, except in work that is dealt to another.
+    pub(super) core: usize,
+    pub(super) own_core: usize,
+    pub(super) hand: Hand,
     /// Its open regions, each with what pairs it with its end.
     open: Vec<(u64, Nesting)>,
     innermost: u32,
@@ -75,6 +79,7 @@ pub struct MachineModel<'a> {
     threads_on: Vec<u32>,
     cores_of_ended: Vec<usize>,
     pub(super) has_joined: bool,
+    pub(super) dealer: Dealer,
     pub(super) line_shift: u32,
     pub(super) user: User,
     pub(super) stretch: Stretch,
@@ -100,6 +105,7 @@ impl<'a> MachineModel<'a> {
             threads_on: vec![0; machine.cores as usize],
             cores_of_ended: Vec::new(),
             has_joined: false,
+            dealer: Dealer::new(machine.cores as usize),
             line_shift: machine.line_bytes.ilog2(),
             user: User::default(),
             stretch: Stretch::default(),
@@ -132,19 +138,32 @@ impl<'a> MachineModel<'a> {
         let cores = 0..self.threads_on.len();
         let core = cores.min_by_key(|&core| self.threads_on[core]).unwrap_or(0);
         self.threads_on[core] += 1;
-        if core == self.ledger.cores.len() {
-            self.caches.add_core();
-            self.ledger.add_core(self.machine);
-        }
+        self.add_cores_up_to(core);
         ModelledThread {
             core,
+            own_core: core,
+            hand: Hand::default(),
             open: Vec::new(),
             innermost: OUTSIDE,
         }
     }
 
+    pub(super) fn add_cores_up_to(&mut self, core: usize) {
+        while self.ledger.cores.len() <= core {
+            self.caches.add_core();
+            self.ledger.add_core(self.machine);
+        }
+    }
+
+    /// Takes up the running thread on its core.
+    pub(super) fn resume(&mut self, running: &Running) {
+        self.accesses.clear();
+        self.go_on(running);
+        self.caches.switch_to(self.user.core, self.user.process);
+    }
+
     pub fn end_thread(&mut self, thread: &ModelledThread) {
-        self.cores_of_ended.push(thread.core);
+        self.cores_of_ended.push(thread.own_core);
     }
 
     /// Notes that a process has left its region of interest, or has ended.
@@ -226,6 +245,7 @@ impl<'a> MachineModel<'a> {
     pub(super) fn settle(&mut self) {
         self.enter_stretch();
         self.ledger.settle(self.user.core);
+        self.dealer.count(self.user.core, self.ledger.instructions);
     }
 
     #[inline(never)]

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::replica::Replica;
 use super::segments::{self, IrSegment};
-use super::words;
+use super::{dealing, words};
 use crate::format::memory_stream::{CHOICES, MAX_RESERVED_WORDS, PAYLOAD_SHIFT, STEP, StreamEvent};
 use crate::ir::{Builder, Function, Instruction, Opcode, Value};
 use crate::marking::support::Runtime;
@@ -13,7 +13,11 @@ use crate::marking::{roles, tail_calls};
 
 /// The functions of libraries before which a thread tells pimtool how far it is, by how their
 /// names start. Locks are left out: they are too frequent.
-const SYNCHRONIZING: [(StreamEvent, &[&str]); 4] = [
+const SYNCHRONIZING: [(StreamEvent, &[&str]); 5] = [
+    (
+        StreamEvent::AwaitTasks,
+        &["__kmpc_omp_taskwait", "__kmpc_end_taskgroup"],
+    ),
     (StreamEvent::Parallel, &["__kmpc_fork_", "GOMP_parallel"]),
     (
         StreamEvent::ShareLoop,
@@ -35,7 +39,6 @@ const SYNCHRONIZING: [(StreamEvent, &[&str]); 4] = [
         &[
             "__kmpc_barrier",
             "__kmpc_reduce",
-            "__kmpc_omp_taskwait",
             "GOMP_barrier",
             "pthread_create",
             "pthread_barrier_wait",
@@ -58,8 +61,9 @@ pub fn record(function: Function<'_>, runtime: &mut Runtime) -> Result<()> {
     let is_thread_body = function
         .users()
         .any(|user| user.as_instruction().and_then(synchronization).is_some());
+    let is_task = dealing::is_task(function);
     for mut segment in segments::cut(function) {
-        record_segment(&mut segment, &replica, stream)?;
+        record_segment(&mut segment, is_task, &replica, stream)?;
         replica.add_tag(segment.first, &segment.tag)?;
         let is_whole = segment.body.last() == Some(&segment.last);
         let returns = is_thread_body && segment.last.opcode() == Opcode::Ret;
@@ -83,10 +87,12 @@ pub fn record_unmarked(function: Function<'_>, runtime: &mut Runtime) -> Result<
 
 fn record_segment<'m>(
     segment: &mut IrSegment<'m>,
+    is_in_task: bool,
     replica: &Replica<'m>,
     stream: Stream<'m>,
 ) -> Result<()> {
-    let mut words = Vec::new();
+    let opening = dealing::word_before(segment, is_in_task)?;
+    let mut words = Vec::from_iter(opening.map(|word| (segment.first, word)));
     for &instruction in &segment.body {
         let values = words::of(instruction, &mut segment.tag)?;
         words.extend(values.into_iter().map(|value| (instruction, value)));
@@ -105,6 +111,7 @@ fn record_segment<'m>(
         step = at_end.binary(Opcode::Add, step, held)?;
     }
     words.push((segment.last, step));
+    words.extend(dealing::word_after(segment, is_in_task).map(|word| (segment.last, word)));
     ensure!(
         words.len() <= MAX_RESERVED_WORDS,
         "one instruction makes too many accesses to record"

@@ -42,6 +42,68 @@ fn threads_children_and_libraries_are_all_followed() {
 }
 
 #[test]
+fn dealt_work_spreads_over_the_team_on_a_host_with_one_core() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "dealt.c",
+        r#"volatile int cells[256][16];
+           __attribute__((noinline)) void work(int row) { for (int i = 0; i < 9000; i++) cells[row][0]++; }
+           int main(void) {
+             for (int round = 0; round < 256; round += ROWS) {
+               _Pragma(TEAM) _Pragma(SHARE)
+               for (int row = 0; row < ROWS; row++) work(row);
+             }
+           }"#,
+    );
+    let time = |team: &str, share: &str, rows: u32| {
+        sandbox.sh(&format!(
+            "{BUILD} -fopenmp '-DTEAM=\"omp parallel {team}\"' '-DSHARE=\"omp {share}\"' -DROWS={rows} dealt.c"
+        ));
+        let rows = Rows::parse(
+            &sandbox.sh("one=$(taskset -cp $$ | sed -E 's/.*: ([0-9]+).*/\\1/')
+             taskset -c $one pimtool estimate --machine pim --format json ./a.out"),
+        );
+        let times = rows.named("work").filter_map(|it| it["time_ns"].as_f64());
+        times.sum::<f64>()
+    };
+    let even = time("", "for schedule(static)", 256);
+    for (team, share, rows, cores) in [
+        ("", "for schedule(dynamic)", 256, 32.0),
+        ("", "for schedule(guided)", 256, 32.0),
+        ("master", "taskloop grainsize(1)", 256, 32.0),
+        ("num_threads(4)", "for schedule(dynamic)", 256, 4.0),
+        ("num_threads(1)", "for schedule(dynamic)", 256, 1.0),
+        ("master", "taskloop grainsize(1)", 2, 2.0),
+    ] {
+        // The order in which the host ran the threads still moves a chunk or two.
+        let ratio = time(team, share, rows) / (even * 32.0 / cores);
+        assert!(
+            (0.8..2.0).contains(&ratio),
+            "{team} {share} {rows}: {ratio}"
+        );
+    }
+}
+
+#[test]
+fn the_wait_for_a_loops_stores_is_that_loops() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "fill.c",
+        "volatile long cells[1 << 20];
+         __attribute__((noinline)) void fill(void) { for (int i = 0; i < 1 << 20; i += 8) cells[i] = 1; }
+         int main(void) { fill(); return cells[0] - 1; }",
+    );
+    sandbox.sh(&format!("{BUILD} fill.c"));
+    let rows = Rows::of(&sandbox, "--machine cpu ./a.out");
+    let time = |name| -> f64 {
+        rows.named(name)
+            .filter_map(|it| it["time_ns"].as_f64())
+            .sum()
+    };
+    assert!(100.0 * time("main") < time("fill"), "{rows:?}");
+}
+
+#[test]
 fn other_ways_to_generate_and_link_code_keep_the_counts() {
     let sandbox = Sandbox::new();
     for flags in [
