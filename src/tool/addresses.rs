@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::output_file::OutputFile;
 use super::progress;
-use crate::binary::{Binary, Contents};
+use crate::binary::{Binary, Contents, ScopeKind};
 use crate::estimate::{Launch, RepeatedInput, Tap};
 use crate::format::address_trace::{TraceFormat, TraceWriter};
 use crate::format::estimate::parse_region_id;
@@ -148,6 +148,14 @@ impl Args {
         let parts = (binary.functions().iter()).filter(|it| it.symbol().starts_with(&prefix));
         let regions = (parts.chain([function]))
             .flat_map(|part| (0..part.regions().len()).map(|it| part.region_id(it)));
-        Ok(regions.collect())
+        let inlined = binary.functions().iter().flat_map(|host| {
+            let loops = host.scopes(ScopeKind::Loop).into_iter();
+            let copies =
+                loops.filter(|it| host.written_in(ScopeKind::Loop, it) == Some(function.symbol()));
+            copies
+                .flat_map(|it| it.regions)
+                .map(|it| host.region_id(it))
+        });
+        Ok(regions.chain(inlined).collect())
     }
 }

@@ -77,6 +77,21 @@ fn a_trace_without_times_has_the_same_accesses() {
 }
 
 #[test]
+fn a_functions_trace_has_the_inlined_copies_of_its_loops() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "copies.c",
+        "volatile int cell;
+         void work(void) { for (int i = 0; i < 1000; i++) cell = i; }
+         int main(void) { work(); [[clang::noinline]] work(); }",
+    );
+    let lines = sandbox.sh(&format!(
+        "{BUILD} -g --pim-granularity=loop copies.c; pimtool addresses --format ramulator-cpu-all --region work ./a.out | wc -l"
+    ));
+    assert_eq!(lines, "2000\n");
+}
+
+#[test]
 fn a_trace_can_be_of_one_region_and_can_stop_a_program_that_never_ends() {
     let sandbox = Sandbox::new();
     sandbox.sh(BUILD_WAYS);
