@@ -8,7 +8,7 @@ use super::settings::{Marker, Roi, Settings};
 use super::support::{Runtime, resolvers};
 use super::survey::Surveyor;
 use super::x86_64::Kind;
-use super::x86_64::guard::RoiGuard;
+use super::x86_64::guard::{self, RoiGuard};
 use super::{for_passes, group, roi, roles, selection, unwinding};
 use crate::format::frame_notes::Protocol;
 use crate::ir::Module;
@@ -112,6 +112,15 @@ impl ModulePass for Marking {
         }
         if groups.iter().any(|(kind, _)| kind.needs_support) {
             resolvers::announce(module, &mut runtime)?;
+        }
+        let names_roi = |(kind, group): &(Kind, group::FileGroup<'_>)| {
+            kind.roi.is_some() && matches!(group.settings.roi, Roi::Function(_))
+        };
+        if surroundings.has_notes
+            && groups.iter().any(names_roi)
+            && module.definitions().any(roles::is_main)
+        {
+            guard::define_named_state(&mut runtime);
         }
         for job in &jobs {
             (job.run(surroundings, &mut runtime))

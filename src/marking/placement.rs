@@ -191,7 +191,10 @@ impl<'m> Placer<'_, 'm> {
         let ends = self.plan.program_ends.iter();
         let end = ends.copied().find(|end| end.block() == last.block());
         match last.opcode() {
-            Opcode::Ret if end.is_some() => end.map(|call| (call, Vec::new())),
+            Opcode::Ret if self.plan.base.contains(&Open::Roi) && end.is_some() => {
+                end.map(|call| (call, Vec::new()))
+            }
+            Opcode::Ret if end.is_some() => Some((last, Vec::new())),
             Opcode::Resume => Some((last, Vec::new())),
             Opcode::Ret => Some(match tail_calls::before_return(last) {
                 // The region of interest cannot wait for such a call, so it stays open.

@@ -108,6 +108,11 @@ impl Runtime {
 
     /// Defines a hidden function or variable of which the linker keeps one copy.
     pub fn define_shared(&mut self, symbol: &str, section: SharedSection, content: &str) {
+        self.define_exported(symbol, section, &format!(".hidden {symbol}\n{content}"));
+    }
+
+    /// The same, but a program and its libraries use one copy between them.
+    pub fn define_exported(&mut self, symbol: &str, section: SharedSection, content: &str) {
         let (prefix, flags, kind) = match section {
             SharedSection::Code => (".text", "\"axG\",@progbits", "@function"),
             SharedSection::Zeros => (".bss", "\"awG\",@nobits", "@object"),
@@ -115,7 +120,7 @@ impl Runtime {
         };
         let text = format!(
             ".section {prefix}.{symbol},{flags},{symbol},comdat\n.p2align 3\n.weak {symbol}\n\
-             .hidden {symbol}\n.type {symbol},{kind}\n{symbol}:\n{content}\n\
+             .type {symbol},{kind}\n{symbol}:\n{content}\n\
              .size {symbol},.-{symbol}"
         );
         self.define(symbol, &text);

@@ -65,7 +65,9 @@ impl FrameSite {
         let function = if has(IS_MAIN) { 1 } else { self.function };
         let (ends, on_pim) = (u64::from(ends), u64::from(has(ON_PIM)));
         if has(IS_ROI) {
-            if let Some(leave) = if_carried!(__pimcc1_roi_leave: extern "C" fn()) {
+            // The frame may be another file's. Version 1 of the guard has only the hidden name.
+            let shared = weak!(_pimcc2_leave_roi: extern "C" fn());
+            if let Some(leave) = if_carried!(__pimcc1_roi_leave: extern "C" fn()).or(shared) {
                 leave();
             }
         } else if self.protocol == Protocol::Sniper && has(OFFLOADED) {

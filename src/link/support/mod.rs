@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use self::needs::{Needs, Platform};
 use super::line::Line;
 use crate::format::frame_notes::wrapped::{FIND_ENTRY, WRAPPED};
-use crate::marking::{Marker, Settings};
+use crate::marking::{Marker, Roi, Settings};
 use crate::toolchain::session::Session;
 
 /// The name and the content of each object that a link may add. `runtime/build/objects.rs` makes
@@ -28,7 +28,7 @@ pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()
     if settings.marker == Marker::None || line.is_partial() || !line.is_for_x86_64() {
         return Ok(());
     }
-    share_zsim_state(line, settings);
+    share_state(line, settings);
     let inputs = line.inputs();
     let Some(platform) = Platform::of(line, &inputs) else {
         return Ok(());
@@ -79,12 +79,23 @@ pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()
     Ok(())
 }
 
-/// zsim's offloads must not nest, so a library that `dlopen` loads must see the program's state.
-fn share_zsim_state(line: &mut Line, settings: &Settings) {
-    let offloads = !settings.offload.is_empty() || settings.decisions.is_some();
-    if settings.marker == Marker::Zsim && offloads && !line.is_shared() && !line.has("static") {
-        let option = |name| format!("--export-dynamic-symbol=__pimcc1_zsim_{name}").into();
-        line.args.extend(["thread", "waiting"].map(option));
+/// There is one region of interest, and offloads must not nest, so all files must use one copy of
+/// that state. This makes a program export it for `dlopen`, and exempts it from `-Bsymbolic`.
+fn share_state(line: &mut Line, settings: &Settings) {
+    let mut names = Vec::new();
+    if matches!(settings.roi, Roi::Function(_)) {
+        names.extend(["__pimcc1_roi", "_pimcc2_leave_roi"]);
+    }
+    if !settings.offload.is_empty() || settings.decisions.is_some() || settings.regions.is_some() {
+        names.extend(match settings.marker {
+            Marker::Zsim => &["__pimcc1_zsim_thread", "__pimcc1_zsim_waiting"][..],
+            Marker::Gem5 | Marker::Gem5Kvm | Marker::Gem5KvmSe => &["__pimcc1_gem5_thread"],
+            _ => &[],
+        });
+    }
+    if !line.has("static") {
+        let option = |name| format!("--export-dynamic-symbol={name}").into();
+        line.args.extend(names.into_iter().map(option));
     }
 }
 

@@ -9,17 +9,40 @@ use crate::marking::support::{Runtime, SharedSection};
 /// The state of a region that a flag or pimcc.h names. Its presence makes `main` yield.
 const NAMED_STATE: &str = "__pimcc1_roi";
 const MAINS_STATE: &str = "__pimcc1_main_roi";
+const LEAVE: &str = "_pimcc2_leave_roi";
 /// Three 32-bit words: calls under way, flags for started (bit 0) and ended, and calls completed.
 const STATE: &str = ".zero 12";
 
-/// Defines `state`, and the function that the support calls in a forked child. That adds a call which
-/// never completes to those under way, so that the end is left to the parent.
+/// Defines `state`, which a program shares with its libraries, and the function that the support
+/// calls in a forked child. That adds a call which never completes to those under way, so that the
+/// end is left to the parent.
 fn define_state(state: &str, runtime: &mut Runtime) {
-    runtime.define_shared(state, SharedSection::Zeros, STATE);
+    runtime.define_exported(state, SharedSection::Zeros, STATE);
     let code = format!(
-        ".cfi_startproc\nendbr64\ncmpl $0,{state}(%rip)\nje 1f\nincl {state}(%rip)\n1: ret\n.cfi_endproc"
+        ".cfi_startproc\nendbr64\n{}cmpl $0,(%r11)\nje 1f\nincl (%r11)\n1: ret\n.cfi_endproc",
+        find(state)
     );
     runtime.define_shared(&format!("{state}_disown"), SharedSection::Code, &code);
+}
+
+/// Defines the state of a named region, and the function with which the support leaves that region.
+/// It has a second name, by which the support in another file finds it.
+fn define_named(leave: &str, runtime: &mut Runtime) {
+    define_state(NAMED_STATE, runtime);
+    let code = format!(
+        ".weak {LEAVE}\n.type {LEAVE},@function\n{LEAVE}:\n.cfi_startproc\nendbr64\n{leave}\nret\n.cfi_endproc"
+    );
+    runtime.define_shared("__pimcc1_roi_leave", SharedSection::Code, &code);
+}
+
+/// Gives a program the state of a named region, so that it outlives any library that `dlopen` loads.
+pub fn define_named_state(runtime: &mut Runtime) {
+    define_state(NAMED_STATE, runtime);
+}
+
+/// The line that puts the address of `state` in r11.
+fn find(state: &str) -> String {
+    format!("mov {state}@GOTPCREL(%rip),%r11\n")
 }
 
 /// How one function starts and ends the region.
@@ -40,17 +63,15 @@ impl RoiGuard {
             runtime.define("named_roi", &format!(".weak {NAMED_STATE}"));
             define_state(MAINS_STATE, runtime);
         } else {
-            define_state(NAMED_STATE, runtime);
-            let leave = format!(".cfi_startproc\n{}\nret\n.cfi_endproc", self.text(false));
-            runtime.define_shared("__pimcc1_roi_leave", SharedSection::Code, &leave);
+            define_named(&self.text(false), runtime);
         }
         super::emit_roi_code(&self.text(starts), asm);
     }
 
     fn text(&self, starts: bool) -> String {
         let guarded = |state, calls, skipped| match starts {
-            true => self.start(state, skipped),
-            false => self.end(state, calls, skipped),
+            true => find(state) + &self.start(skipped),
+            false => find(state) + &self.end(calls, skipped),
         };
         if self.is_default {
             let guarded = guarded(MAINS_STATE, RoiCalls::ONE, 0);
@@ -60,32 +81,31 @@ impl RoiGuard {
         }
     }
 
-    fn start(&self, state: &str, skipped: u32) -> String {
+    fn start(&self, skipped: u32) -> String {
         let unless_early = match skipped {
             0 => String::new(),
-            _ => format!("cmpl ${skipped},{state}+8(%rip)\njb 1f\n"),
+            _ => format!("cmpl ${skipped},8(%r11)\njb 1f\n"),
         };
         format!(
-            "lock incl {state}(%rip)\n{unless_early}lock btsl $0,{state}+4(%rip)\njc 1f\n{}",
+            "lock incl (%r11)\n{unless_early}lock btsl $0,4(%r11)\njc 1f\n{}",
             self.code.start
         )
     }
 
-    fn end(&self, state: &str, calls: RoiCalls, skipped: u32) -> String {
-        let complete =
-            format!("lock decl {state}(%rip)\njnz 1f\nmov $1,%eax\nlock xadd %eax,{state}+8(%rip)");
+    fn end(&self, calls: RoiCalls, skipped: u32) -> String {
+        let complete = "lock decl (%r11)\njnz 1f\nmov $1,%eax\nlock xadd %eax,8(%r11)";
         let end = self.code.end;
         match (calls, skipped) {
             (RoiCalls::All, 0) => "nop".to_owned(),
-            (RoiCalls::All, _) => complete,
+            (RoiCalls::All, _) => complete.to_owned(),
             (RoiCalls::First(calls), 0) => {
                 format!("{complete}\ncmp ${},%eax\njne 1f\n{end}", calls.get() - 1)
             }
             // A call that begins just as the last skipped one ends may miss the start. The end
             // then waits for a later call.
             (RoiCalls::First(calls), _) => format!(
-                "{complete}\ncmp ${},%eax\njb 1f\ntestb $1,{state}+4(%rip)\njz 1f\n\
-                 lock btsl $1,{state}+4(%rip)\njc 1f\n{end}",
+                "{complete}\ncmp ${},%eax\njb 1f\ntestb $1,4(%r11)\njz 1f\n\
+                 lock btsl $1,4(%r11)\njc 1f\n{end}",
                 skipped.saturating_add(calls.get() - 1)
             ),
         }

@@ -87,6 +87,19 @@ fn every_option_of_flangs_back_end_reaches_llc() {
 }
 
 #[test]
+fn a_subroutine_that_ends_the_program_ends_the_roi() {
+    let sandbox = project();
+    sandbox.write("calls.f90", "call finish\nend\n");
+    for (last, form) in [("call exit(0)", "-c"), ("stop", "-shared -fPIC")] {
+        sandbox.write("finish.f90", format!("subroutine finish\n{last}\nend\n"));
+        let summary = sandbox.sh(&format!(
+            "pimflang -O2 {form} finish.f90 -o finish.o; pimflang calls.f90 ./finish.o; pimtool trace ./a.out 2>&1"
+        ));
+        assert!(summary.contains("roi_ends=1"), "{last}: {summary}");
+    }
+}
+
+#[test]
 fn an_openmp_body_has_a_line() {
     let sandbox = project();
     sandbox.sh("pimflang -O2 -g -fopenmp --pim-granularity=loop -c field.f90");

@@ -147,6 +147,68 @@ fn a_child_leaves_the_end_of_the_roi_to_its_parent() {
     }
 }
 
+#[test]
+fn a_program_and_its_libraries_have_one_roi() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write(
+            "library.c",
+            "#include <pimcc.h>
+             #include <setjmp.h>
+             void inner(jmp_buf *to) { INNER; }",
+        )
+        .write(
+            "main.c",
+            r#"#include <dlfcn.h>
+               #include <pimcc.h>
+               #include <setjmp.h>
+               static jmp_buf buffer;
+               void inner(jmp_buf *);
+               void outer(void) {
+               #ifdef LOADS
+                 void *library = dlopen("./library.so", RTLD_NOW);
+                 ((void (*)(jmp_buf *))dlsym(library, "inner"))(&buffer);
+                 dlclose(library);
+               #else
+                 OUTER; inner(&buffer);
+               #endif
+               }
+               int main(void) { for (volatile int i = 0; i < 2; i++) if (!setjmp(buffer)) outer(); }"#,
+        );
+    let jumps = "'-DINNER=longjmp(*to, 1)' --pim-roi=outer";
+    for (flags, link) in [
+        (
+            "'-DINNER=PIMCC_ROI_START(); PIMCC_ROI_END()'",
+            "./library.so",
+        ),
+        (
+            "'-DINNER=PIMCC_ROI_END()' '-DOUTER=PIMCC_ROI_START()'",
+            "./library.so",
+        ),
+        ("--pim-roi=outer,inner -Wl,-Bsymbolic", "./library.so"),
+        ("--pim-roi=inner", "-DLOADS"),
+        (jumps, "./library.so"),
+        (jumps, "-DLOADS"),
+        (
+            "--pim-marker=zsim --pim-offload=*er -Wl,-Bsymbolic",
+            "./library.so",
+        ),
+        ("--pim-marker=gem5 --pim-offload=*er", "-DLOADS"),
+    ] {
+        for linker in ["", "-fuse-ld=bfd", "-fuse-ld=gold"] {
+            if linker.contains("gold") && flags.contains("symbolic") {
+                continue;
+            }
+            let summary = sandbox.sh(&format!(
+                "pimtool init header > pimcc.h; cc() {{ pimcc -w -I. -O1 -DINNER= -DOUTER= {flags} {linker} \"$@\"; }}
+                 cc -fPIC -shared library.c -o library.so; cc main.c {link}; pimtool trace ./a.out 2>&1"
+            ));
+            let is_whole = summary.contains("roi_starts=1 roi_ends=1 mismatches=0");
+            assert!(is_whole, "{flags} {link} {linker}: {summary}");
+        }
+    }
+}
+
 /// These frames have enough notes for the unwinder to get shortened entries.
 #[test]
 fn exceptions_leave_long_functions() {
