@@ -18,6 +18,9 @@ pub struct Tally {
     pub dram_stalls: f64,
     /// Waits for DRAM's bandwidth.
     pub queueing: f64,
+    /// The part of that which is for the stores of earlier regions, and the latest such region.
+    pub inherited: f64,
+    pub debtor: u32,
     pub traffic: Traffic,
 }
 
@@ -47,7 +50,7 @@ pub struct CoreLedger {
     pub switches: Vec<[u64; 2]>,
     backlog: Backlog,
     /// The region whose stores last added to the backlog.
-    debtor: usize,
+    debtor: u32,
 }
 
 pub struct Ledger {
@@ -210,15 +213,16 @@ impl Ledger {
             stretch.traffic.loads_served[memory] > 0 || stretch.ranges_served[memory] > 0;
         // A library is likely to miss, or to hold a fence.
         if loads_from_dram || work.calls_out() {
-            // Charged to this region, the wait for earlier stores would seem to go away with it.
             let wait = ledger.backlog.wait_for_all(cycles, busy);
-            let own = (busy - cycles).max(0.0);
-            tally.queueing += own;
-            ledger.tallies[ledger.debtor].queueing += wait - own;
+            tally.queueing += wait;
+            let inherited = wait - (busy - cycles).max(0.0);
+            if inherited > 0.0 && ledger.debtor != region {
+                (tally.inherited, tally.debtor) = (tally.inherited + inherited, ledger.debtor);
+            }
         } else {
             ledger.backlog.add(cycles, busy);
             if busy > cycles {
-                ledger.debtor = region as usize;
+                ledger.debtor = region;
             }
         }
     }

@@ -7,6 +7,7 @@ use super::model::MachineModel;
 use super::regions::OUTSIDE;
 use super::timing::queueing_cycles;
 use crate::format::estimate::{Estimate, Limit, RegionEstimate};
+use crate::format::ids::RegionId;
 use crate::format::sniper_reuse::{Reuse, Segment, Switch};
 use crate::format::sniper_stats::{Provenance, RegionStats, Sample, Stats};
 
@@ -27,6 +28,18 @@ pub struct RankResults {
     pub has_roi: bool,
     /// What makes the numbers less sure than usual.
     pub doubts: Vec<String>,
+    /// The waits for stores that are in the times of other regions than those that stored.
+    pub store_waits: Vec<StoreWait>,
+}
+
+/// The time for which one region waits until DRAM has taken the stores of another.
+pub struct StoreWait {
+    /// The region in whose time it is.
+    pub waiter: RegionId,
+    /// The region that stored.
+    pub storer: RegionId,
+    /// How long it lasts.
+    pub ns: f64,
 }
 
 impl RankResults {
@@ -79,8 +92,24 @@ impl RankResults {
             reuse,
             has_roi: model.has_roi,
             doubts,
+            store_waits: store_waits(model),
         }
     }
+}
+
+/// For each region, the longest such wait on any core.
+fn store_waits(model: &MachineModel) -> Vec<StoreWait> {
+    let ids = &model.regions.ids;
+    let waits = (OUTSIDE as usize..ids.len()).filter_map(|region| {
+        let tallies = model.ledger.cores.iter().map(|core| &core.tallies[region]);
+        let longest = tallies.max_by(|a, b| a.inherited.total_cmp(&b.inherited))?;
+        (longest.debtor >= OUTSIDE).then(|| StoreWait {
+            waiter: ids[region],
+            storer: ids[longest.debtor as usize],
+            ns: longest.inherited / model.machine.core.gigahertz,
+        })
+    });
+    waits.collect()
 }
 
 /// The first region is not counted, and has no place in the files.

@@ -98,10 +98,20 @@ impl Offload {
             .iter()
             .zip(&sides)
             .filter(|(_, side)| **side == Side::Pim);
+        let mut moved: HashSet<_> = moved.map(|(region, _)| region.id).collect();
+        // The solver takes a wait for stores to leave with the waiter, but it stays where they are made.
+        let staying = (host.store_waits.iter())
+            .filter(|it| moved.contains(&it.waiter) && !moved.contains(&it.storer));
+        let before_ns = model.time_on(Side::Cpu);
+        let after_ns =
+            model.cost(&sides, &Costs::DEFAULT).total_ns() + staying.map(|it| it.ns).sum::<f64>();
+        if after_ns >= before_ns {
+            moved.clear();
+        }
         Ok(Self {
-            moved: moved.map(|(region, _)| region.id).collect(),
-            before_ns: model.time_on(Side::Cpu),
-            after_ns: model.cost(&sides, &Costs::DEFAULT).total_ns(),
+            moved,
+            before_ns,
+            after_ns: after_ns.min(before_ns),
         })
     }
 

@@ -85,22 +85,25 @@ fn dealt_work_spreads_over_the_team_on_a_host_with_one_core() {
 }
 
 #[test]
-fn the_wait_for_a_loops_stores_is_that_loops() {
+fn a_wait_for_stores_is_no_gain_while_the_stores_stay() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "fill.c",
-        "volatile long cells[1 << 20];
-         __attribute__((noinline)) void fill(void) { for (int i = 0; i < 1 << 20; i += 8) cells[i] = 1; }
-         int main(void) { fill(); return cells[0] - 1; }",
+        "#include <stdio.h>
+         volatile double cells[1 << 20];
+         __attribute__((noinline)) double both(void) {
+           double sum = 0;
+           for (int i = 0; i < 1 << 20; i++) sum += cells[i];
+           for (int i = 0; i < 1 << 20; i += 8) cells[i] = sum;
+           return sum;
+         }
+         int main(void) { printf(\"%g\", both()); }",
     );
     sandbox.sh(&format!("{BUILD} fill.c"));
-    let rows = Rows::of(&sandbox, "--machine cpu ./a.out");
-    let time = |name| -> f64 {
-        rows.named(name)
-            .filter_map(|it| it["time_ns"].as_f64())
-            .sum()
-    };
-    assert!(100.0 * time("main") < time("fill"), "{rows:?}");
+    let rows = Rows::of(&sandbox, "./a.out");
+    let main = Vec::from_iter(rows.named("main"));
+    assert!(main[0]["time_ns"].as_f64() > Some(1e6), "{rows:?}");
+    assert!(main[1]["program_gain"].as_f64() < Some(1.005), "{rows:?}");
 }
 
 #[test]
