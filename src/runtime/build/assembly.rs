@@ -146,6 +146,8 @@ impl Writer<'_, '_> {
                     format!("{}.hidden {name}\n", weak.unwrap_or_default()),
                 )
             }
+            // Files share these. An alias would bind to the object's own copy, which a link may discard.
+            None if name.starts_with("_pimcc") => (name.to_owned(), format!(".weak {name}\n")),
             None if symbol.is_weak() => {
                 // `.weak` would weaken the program's own references too.
                 let alias = format!(".Lpimcc_{}.{name}", self.piece);

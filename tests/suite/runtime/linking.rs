@@ -126,7 +126,7 @@ fn files_that_pass_through_text_share_one_copy_of_the_support() {
                  int main() { return a() + b() != 42; }"#,
     );
     sandbox.sh(
-        "for kind in pimprof sniper call count memory 'zsim --pim-offload=b' 'gem5 --pim-offload=b'; do
+        "for kind in pimprof 'sniper --pim-roi=a,b' call count memory 'zsim --pim-offload=b' 'gem5 --pim-offload=b'; do
            cc=\"pimcc++ -O1 -fno-addrsig --pim-marker=$kind\"
            run=./a.out; [[ $kind != gem5* ]] || run='pimtool trace ./a.out'
            $cc -S a.cc b.cc; $cc a.s b.s; $run; g++ a.s b.s; $run
