@@ -113,6 +113,7 @@ impl Runtime {
 
     /// The same, but a program and its libraries use one copy between them.
     pub fn define_exported(&mut self, symbol: &str, section: SharedSection, content: &str) {
+        // The section has the symbol's name, by which gold's `--gc-sections` knows a personality routine.
         let (prefix, flags, kind) = match section {
             SharedSection::Code => (".text", "\"axG\",@progbits", "@function"),
             SharedSection::Zeros => (".bss", "\"awG\",@nobits", "@object"),

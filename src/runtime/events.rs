@@ -5,6 +5,8 @@
 //! that it is on PIM. A forked child calls it with `(0, 0, 4)` before it starts its regions again.
 
 use core::arch::asm;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::layout::{Fields, IS_MAIN, IS_ROI, OFFLOADED, ON_PIM, Protocol, WHOLE_FUNCTION};
 use super::sites::FrameSite;
@@ -99,11 +101,20 @@ pub fn announce_child() {
         .for_each(|event| event(0, 0, FORKED));
 }
 
-/// Keeps a forked child from ending a region of interest that its parent is still in.
+/// Keeps a forked child from ending a region of interest that its parent is still in. It adds a call
+/// that never completes to the guard's count of calls under way.
 pub fn disown_roi() {
-    let mains = if_carried!(__pimcc1_main_roi_disown: extern "C" fn());
-    let named = if_carried!(__pimcc1_roi_disown: extern "C" fn());
-    [mains, named].into_iter().flatten().for_each(|it| it());
+    let counts = [
+        weak!(__pimcc1_main_roi: &AtomicU32),
+        weak!(__pimcc1_roi: &AtomicU32),
+    ];
+    for count in counts
+        .into_iter()
+        .flatten()
+        .filter(|it| it.load(Relaxed) > 0)
+    {
+        count.fetch_add(1, Relaxed);
+    }
 }
 
 #[inline(always)]

@@ -13,16 +13,9 @@ const LEAVE: &str = "_pimcc2_leave_roi";
 /// Three 32-bit words: calls under way, flags for started (bit 0) and ended, and calls completed.
 const STATE: &str = ".zero 12";
 
-/// Defines `state`, which a program shares with its libraries, and the function that the support
-/// calls in a forked child. That adds a call which never completes to those under way, so that the
-/// end is left to the parent.
+/// Defines `state`, which a program shares with its libraries.
 fn define_state(state: &str, runtime: &mut Runtime) {
     runtime.define_exported(state, SharedSection::Zeros, STATE);
-    let code = format!(
-        ".cfi_startproc\nendbr64\n{}cmpl $0,(%r11)\nje 1f\nincl (%r11)\n1: ret\n.cfi_endproc",
-        find(state)
-    );
-    runtime.define_shared(&format!("{state}_disown"), SharedSection::Code, &code);
 }
 
 /// Defines the state of a named region, and the function with which the support leaves that region.

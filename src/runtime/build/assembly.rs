@@ -21,6 +21,15 @@ const REPLACED: [&str; 3] = [
     "__pimcc1_wrap_switch",
 ];
 
+/// What the guard of the region of interest defines, in this file or another. An alias would not do:
+/// it binds to the object's own copy, which a link may discard.
+const SHARED: [&str; 3] = ["__pimcc1_main_roi", "__pimcc1_roi", "_pimcc2_leave_roi"];
+
+/// gold's `--gc-sections` does not follow an unwind table to its personality routine. Instead it
+/// keeps each section with that word in its name.
+const PERSONALITY_ANCHOR: &str = ".section .data.pimcc_personality,\"awG\",@progbits,__pimcc2_frames,comdat\n\
+    .long __pimcc2_personality-.\n";
+
 /// The lines that go at an offset, and how many of the bytes there they stand for.
 type Directives = BTreeMap<u64, (String, u64)>;
 
@@ -34,7 +43,8 @@ pub fn from_object(piece: &str, bytes: &[u8]) -> Result<Vec<u8>> {
         declarations: BTreeSet::new(),
     };
     let areas = (layout.areas.iter()).map(|(&header, area)| writer.area(header, area));
-    let areas: Vec<_> = areas.collect::<Result<_>>()?;
+    let mut areas: Vec<_> = areas.collect::<Result<_>>()?;
+    areas.extend((piece == "frames").then(|| PERSONALITY_ANCHOR.into()));
     let declarations = writer.declarations.into_iter().map(String::into_bytes);
     Ok(declarations.chain(areas).flatten().collect())
 }
@@ -50,14 +60,9 @@ impl Writer<'_, '_> {
     fn area(&mut self, header: AreaKind, area: &Area) -> Result<Vec<u8>> {
         let ((name, flags, kind), label) = (header, self.label(header));
         let (group, size) = (format!("__pimcc2_{}", self.piece), area.bytes.len() as u64);
-        // LLVM prints a section named `.text` or `.bss` without its group. A constructor's
-        // section has its priority as a suffix already.
-        let name = match kind {
-            "init_array" => name.to_owned(),
-            _ => format!("{name}.{group}"),
-        };
+        // Without `unique`, LLVM would print a section named `.text` or `.bss` without its group.
         let mut text = format!(
-            ".section {name},\"{flags}G\",@{kind},{group},comdat\n.balign {}\n{label}:\n",
+            ".section {name},\"{flags}G\",@{kind},{group},comdat,unique,0\n.balign {}\n{label}:\n",
             area.alignment
         )
         .into_bytes();
@@ -139,6 +144,7 @@ impl Writer<'_, '_> {
             {
                 return Err(format!("the support needs {name}, which no program has").into());
             }
+            None if SHARED.contains(&name) => (name.to_owned(), format!(".weak {name}\n")),
             None if is_exported(symbol) || is_from_linker(name) => {
                 let weak = symbol.is_weak().then(|| format!(".weak {name}\n"));
                 (
@@ -146,8 +152,6 @@ impl Writer<'_, '_> {
                     format!("{}.hidden {name}\n", weak.unwrap_or_default()),
                 )
             }
-            // Files share these. An alias would bind to the object's own copy, which a link may discard.
-            None if name.starts_with("_pimcc") => (name.to_owned(), format!(".weak {name}\n")),
             None if symbol.is_weak() => {
                 // `.weak` would weaken the program's own references too.
                 let alias = format!(".Lpimcc_{}.{name}", self.piece);

@@ -61,6 +61,24 @@ fn exceptions_of_unmarked_code_cross_marked_c() {
 }
 
 #[test]
+fn every_linker_keeps_what_only_the_unwind_table_names() {
+    Sandbox::new()
+        .write(
+            "between.c",
+            "int between(void (*call)(void)) { call(); return 1; }",
+        )
+        .write(
+            "main.cc",
+            r#"extern "C" int between(void (*)());
+               int main() { try { return between([] { throw 0; }); } catch (int) {} }"#,
+        )
+        .sh("clang++ -c main.cc; pimcc -O2 -fPIC -c between.c
+             for linker in bfd gold lld; do
+               clang++ -fuse-ld=$linker -Wl,--gc-sections main.o between.o; pimtool trace ./a.out
+             done");
+}
+
+#[test]
 fn a_library_that_is_loaded_in_the_place_of_another_has_its_own_regions() {
     let sandbox = Sandbox::new();
     sandbox.write(
