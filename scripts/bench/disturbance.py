@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from .measure import Command, cost, heading, instructions, interleaved, row, run
-from .setup import CLANG, PIMCC, PIMTOOL, REAL, ROOT, STENCIL, build, compilers
+from .setup import CLANG, PIMCC, PIMTOOL, REAL, STENCIL, build, compilers, pagerank
 
 # The instructions of one start or end of a chosen region.
 MARKER_LENGTH = 10
@@ -75,10 +75,6 @@ def chosen(_rounds: int) -> None:
 
     def project(name: str, folder: str, compiler: Command) -> Path:
         return build(name, f"{name}-{folder}", compiler, flags)
-
-    def pagerank(folder: str, compiler: Command) -> Path:
-        run([*compiler, "-O2", "-fopenmp", ROOT / "tests/programs/marking/pagerank.c", "-o", folder])
-        return Path(folder).resolve()
 
     workloads: dict[str, tuple[Callable[[str, Command], Path], Command]] = {
         "Lua": (partial(project, "lua"), [REAL / "work.lua"]),

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from .measure import Command, Cost, cost, heading, interleaved, peak_memory, row, run
-from .setup import CLANG, PIMCC, PIMTOOL, REAL, ROOT, build
+from .setup import CLANG, PIMCC, PIMTOOL, REAL, ROOT, build, pagerank
 
 MARKED: Command = [PIMCC, "--pim-marker=memory", "--pim-granularity=loop"]
 ESTIMATE: Command = [PIMTOOL, "estimate", "--machine", "cpu", "--format", "json"]
@@ -72,8 +72,7 @@ def whole_programs(_rounds: int) -> None:
     def timed_build(project: str, folder: str, compiler: Command) -> tuple[Command, float]:
         start = time.perf_counter()
         if project == "PageRank":
-            run([*compiler, "-O2", "-fopenmp", ROOT / "tests/programs/marking/pagerank.c", "-o", folder])
-            program: Command = [Path(folder).resolve(), "65536"]
+            program: Command = [pagerank(folder, compiler), "65536"]
         else:
             program = [build(project.lower(), folder, compiler)]
         return program, time.perf_counter() - start

@@ -34,3 +34,8 @@ def build(project: str, folder: str, compiler: Command, flags: str = "-O2") -> P
     settings = [f"SOURCES={sources()}", f"CC={' '.join(map(str, compiler))}", f"CFLAGS={flags}"]
     run(["make", "-j2", "-C", folder, "-f", REAL / "Makefile", *settings, project])
     return Path(folder, project).resolve()
+
+
+def pagerank(name: str, compiler: Command) -> Path:
+    run([*compiler, "-O2", "-fopenmp", ROOT / "tests/programs/marking/pagerank.c", "-o", name])
+    return Path(name).resolve()

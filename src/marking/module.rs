@@ -7,7 +7,6 @@ use super::function::{Job, Surroundings};
 use super::settings::{Marker, Roi, Settings};
 use super::support::{Runtime, resolvers};
 use super::survey::Surveyor;
-use super::x86_64::Kind;
 use super::x86_64::guard::{self, RoiGuard};
 use super::{for_passes, group, roi, roles, selection, unwinding};
 use crate::format::frame_notes::Protocol;
@@ -101,25 +100,20 @@ impl ModulePass for Marking {
             }));
         }
 
+        let names_roi = (groups.iter()).any(|(kind, group)| {
+            kind.roi.is_some() && matches!(group.settings.roi, Roi::Function(_))
+        });
         // A child must not end the region of interest, even where no frame has a region.
         let forks = triple.contains("-linux") && unwinding::forks(module);
-        let tracks_frames = |(kind, group): &(Kind, group::FileGroup<'_>)| {
-            kind.protocol != Protocol::Silent
-                || (kind.roi.is_some() && (forks || matches!(group.settings.roi, Roi::Function(_))))
-        };
-        if surroundings.has_notes && groups.iter().any(tracks_frames) {
+        let tracks_frames = (groups.iter())
+            .any(|(kind, _)| kind.protocol != Protocol::Silent || (forks && kind.roi.is_some()));
+        if surroundings.has_notes && (tracks_frames || names_roi) {
             unwinding::intercept_jumps(module, &mut runtime)?;
         }
         if groups.iter().any(|(kind, _)| kind.needs_support) {
             resolvers::announce(module, &mut runtime)?;
         }
-        let names_roi = |(kind, group): &(Kind, group::FileGroup<'_>)| {
-            kind.roi.is_some() && matches!(group.settings.roi, Roi::Function(_))
-        };
-        if surroundings.has_notes
-            && groups.iter().any(names_roi)
-            && module.definitions().any(roles::is_main)
-        {
+        if surroundings.has_notes && names_roi && module.definitions().any(roles::is_main) {
             guard::define_named_state(&mut runtime);
         }
         for job in &jobs {

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::segments::IrSegment;
-use crate::format::memory_stream::{PAYLOAD_SHIFT, StreamEvent};
+use super::words;
+use crate::format::memory_stream::StreamEvent;
 use crate::ir::{Builder, Function, Instruction, Opcode, Value};
 
 fn calls(instruction: Instruction<'_>, prefix: &str) -> bool {
@@ -34,10 +35,8 @@ pub fn word_before<'m>(segment: &IrSegment<'m>, is_in_task: bool) -> Result<Opti
     if let Some(request) = request {
         team = builder.binary(Opcode::Mul, team, request.as_value())?;
     }
-    let number = |value| module.const_int(64, value);
     let team = builder.cast(Opcode::ZExt, team, module.int_type(64))?;
-    let payload = builder.binary(Opcode::Shl, team, number(PAYLOAD_SHIFT.into()))?;
-    (builder.binary(Opcode::Add, payload, number(event.word(0)))).map(Some)
+    words::with_number(builder, team, event.word(0)).map(Some)
 }
 
 /// The word that follows those of `segment`, if it ends a task.

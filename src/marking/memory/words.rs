@@ -115,8 +115,13 @@ pub fn with_payload<'m>(
     address: Value<'m>,
     addend: u64,
 ) -> Result<Value<'m>> {
+    let number = builder.cast(Opcode::PtrToInt, address, builder.module().int_type(64))?;
+    with_number(builder, number, addend)
+}
+
+/// The same for a `number` of 64 bits.
+pub fn with_number<'m>(builder: Builder<'m>, number: Value<'m>, addend: u64) -> Result<Value<'m>> {
     let module = builder.module();
-    let number = builder.cast(Opcode::PtrToInt, address, module.int_type(64))?;
     let shifted = builder.binary(
         Opcode::Shl,
         number,

@@ -13,24 +13,19 @@ const LEAVE: &str = "_pimcc2_leave_roi";
 /// Three 32-bit words: calls under way, flags for started (bit 0) and ended, and calls completed.
 const STATE: &str = ".zero 12";
 
-/// Defines `state`, which a program shares with its libraries.
-fn define_state(state: &str, runtime: &mut Runtime) {
-    runtime.define_exported(state, SharedSection::Zeros, STATE);
+/// Defines the state of a named region, which a program shares with its libraries. The program has it
+/// even if it has no guard, so that the state outlives any library that `dlopen` loads.
+pub fn define_named_state(runtime: &mut Runtime) {
+    runtime.define_exported(NAMED_STATE, SharedSection::Zeros, STATE);
 }
 
-/// Defines the state of a named region, and the function with which the support leaves that region.
-/// It has a second name, by which the support in another file finds it.
-fn define_named(leave: &str, runtime: &mut Runtime) {
-    define_state(NAMED_STATE, runtime);
+/// Defines the function with which the support leaves a named region. It has a second name, by which
+/// the support in another file finds it.
+fn define_leave(leave: &str, runtime: &mut Runtime) {
     let code = format!(
         ".weak {LEAVE}\n.type {LEAVE},@function\n{LEAVE}:\n.cfi_startproc\nendbr64\n{leave}\nret\n.cfi_endproc"
     );
     runtime.define_shared("__pimcc1_roi_leave", SharedSection::Code, &code);
-}
-
-/// Gives a program the state of a named region, so that it outlives any library that `dlopen` loads.
-pub fn define_named_state(runtime: &mut Runtime) {
-    define_state(NAMED_STATE, runtime);
 }
 
 /// The line that puts the address of `state` in r11.
@@ -54,9 +49,10 @@ impl RoiGuard {
             // The reference is not hidden, because gold gives an undefined hidden symbol the
             // program's load address in place of zero.
             runtime.define("named_roi", &format!(".weak {NAMED_STATE}"));
-            define_state(MAINS_STATE, runtime);
+            runtime.define_exported(MAINS_STATE, SharedSection::Zeros, STATE);
         } else {
-            define_named(&self.text(false), runtime);
+            define_named_state(runtime);
+            define_leave(&self.text(false), runtime);
         }
         super::emit_roi_code(&self.text(starts), asm);
     }
