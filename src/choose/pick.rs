@@ -21,6 +21,8 @@ const STEP: f64 = 0.125;
 const LARGE_FUNCTION_BLOCKS: usize = 500;
 /// So a loop there is a region only if it sets apart at least this part of the function's work.
 const TELLING_PART: f64 = 0.01;
+/// The part of a function's instructions that the markers of its first loop may add to it.
+const LAYOUT_PART: f64 = 0.05;
 
 /// What the user allows.
 #[derive(Clone, Copy, Debug)]
@@ -59,9 +61,11 @@ pub fn pick(candidates: &Candidates, limits: Limits) -> Vec<Picked> {
         let (candidate, work) = (&list[index], with_inner[index]);
         candidate.has_room && work > 0.0 && work >= limits.min_length * candidate.entries.max(1.0)
     };
+    let is_long_function = |index: usize| list[index].parent.is_none() && is_long(index);
+    let between_functions = nesting.work(&Vec::from_iter((0..list.len()).map(is_long_function)));
     let is_needless = |index: usize| {
         let function = candidates.function_around(index);
-        let part = with_inner[index] / with_inner[function];
+        let part = between_functions[index] / between_functions[function];
         function != index
             && list[function].blocks >= LARGE_FUNCTION_BLOCKS
             && is_long(function)
@@ -111,10 +115,13 @@ pub fn pick(candidates: &Candidates, limits: Limits) -> Vec<Picked> {
             room -= costs[index];
         }
     }
+    let undisturbed = instructions_without_loop_markers(candidates, &is_marked);
     for (index, chances) in cold::beginnings(candidates) {
-        let risk = chances * PER_ENTRY;
+        let for_layout = LAYOUT_PART * undisturbed[candidates.function_around(index)];
+        let risk = chances * PER_ENTRY + for_layout;
         // One entry is always allowed, so that a short run covers as much as a long one.
-        if !is_marked[index] && (chances <= 1.0 || risk <= room.min(COLD_PART * limits.budget)) {
+        let most = room.min(COLD_PART * limits.budget).max(2.0 * PER_ENTRY);
+        if !is_marked[index] && risk <= most {
             is_marked[index] = true;
             room -= risk;
         }
@@ -132,4 +139,16 @@ pub fn pick(candidates: &Candidates, limits: Limits) -> Vec<Picked> {
     let mut picked: Vec<_> = picked.collect();
     picked.sort_by(|a, b| b.instructions.total_cmp(&a.instructions));
     picked
+}
+
+/// For each function that has no marked loop, the instructions that it ran itself.
+fn instructions_without_loop_markers(candidates: &Candidates, is_marked: &[bool]) -> Vec<f64> {
+    let mut instructions = vec![0.0; is_marked.len()];
+    for (index, candidate) in candidates.list.iter().enumerate() {
+        instructions[candidates.function_around(index)] += candidate.instructions;
+    }
+    for (_, index) in candidates.loop_edges().filter(|it| is_marked[it.1]) {
+        instructions[candidates.function_around(index)] = 0.0;
+    }
+    instructions
 }

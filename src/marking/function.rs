@@ -90,6 +90,9 @@ impl<'m> Job<'_, 'm> {
             outlasts_tail_calls,
             program_ends: &self.program_ends,
             unwinder_ends_regions: self.kind.protocol != Protocol::Silent,
+            spares_code: regions.is_some_and(|it| it.are_chosen)
+                && !self.is_roi
+                && !surroundings.splits_functions,
         })?;
 
         let mut writer = self

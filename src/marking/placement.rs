@@ -27,6 +27,8 @@ pub struct Coverage<'a, 'm> {
     pub program_ends: &'a [Instruction<'m>],
     /// Whether the support ends a frame's blocks and loops before a landing pad runs.
     pub unwinder_ends_regions: bool,
+    /// Whether the function's code should stay as clang has it, as far as that can be.
+    pub spares_code: bool,
 }
 
 /// The sites of `plan`'s function in the order of its blocks. The first is at its entry.
@@ -43,7 +45,9 @@ pub fn place<'m>(plan: &Coverage<'_, 'm>) -> Result<Vec<MarkerSite<'m>>> {
         plan,
         only_predecessors,
         sites: FxHashMap::default(),
+        has_one_state: false,
     };
+    placer.has_one_state = plan.spares_code && blocks.iter().all(|&it| placer.keeps_base(it));
     // Edges first: their steps come before those of the block that they lead to.
     let deferred =
         (blocks.iter().map(|&block| placer.place_edges(block))).collect::<Result<Vec<_>>>()?;
@@ -62,6 +66,9 @@ struct Placer<'a, 'm> {
     /// For each block, the one block that leads to it, if there is just one.
     only_predecessors: FxHashMap<Block<'m>, Option<Block<'m>>>,
     sites: FxHashMap<Block<'m>, Vec<MarkerSite<'m>>>,
+    /// Whether the entry's note can hold for all blocks. They then need no notes of their own, which
+    /// would keep the back end from merging their ends. The support knows an epilogue by its bytes.
+    has_one_state: bool,
 }
 
 impl<'m> Placer<'_, 'm> {
@@ -69,9 +76,16 @@ impl<'m> Placer<'_, 'm> {
         self.plan.regions.is_some_and(FunctionRegions::are_blocks)
     }
 
-    /// Whether the frame has something open in any of its blocks.
-    fn ever_holds_any(&self) -> bool {
-        !self.plan.base.is_empty() || self.plan.regions.is_some()
+    /// Whether what is open at a place depends on the notes near it.
+    fn needs_notes_throughout(&self) -> bool {
+        !self.has_one_state && (!self.plan.base.is_empty() || self.plan.regions.is_some())
+    }
+
+    /// Whether `block` has just the base open, at each of its calls and up to any return.
+    fn keeps_base(&self, block: Block<'m>) -> bool {
+        let exit = block.terminator().and_then(|last| self.exit_of(last));
+        self.inside(block) == self.plan.base
+            && exit.is_none_or(|(before, _)| before.opcode() == Opcode::Ret)
     }
 
     fn inside(&self, block: Block<'m>) -> Vec<Open> {
@@ -137,12 +151,16 @@ impl<'m> Placer<'_, 'm> {
         };
 
         let is_entry = Some(block) == self.plan.function.entry();
-        let restarts = block.is_exception_pad() && self.plan.unwinder_ends_regions;
+        let restarts =
+            block.is_exception_pad() && self.plan.unwinder_ends_regions && !self.has_one_state;
         if is_entry {
             self.change(top, &[], &inside);
         } else if self.blocks_are_regions() || restarts {
             self.change(top, &self.plan.base, &inside);
-        } else if self.ever_holds_any() && !self.sites.contains_key(&block) && !only_branches(top) {
+        } else if self.needs_notes_throughout()
+            && !self.sites.contains_key(&block)
+            && !only_branches(top)
+        {
             // The back end orders blocks as it likes, so each says what is open in it.
             self.change(top, &inside, &inside);
         }
@@ -153,7 +171,9 @@ impl<'m> Placer<'_, 'm> {
                 self.push(instruction, Some(MarkerEvent::End(Open::Roi)), &inside);
             } else if let Some(event) = roi::manual_event(instruction) {
                 self.push(instruction, Some(event), &inside);
-            } else if let Some(call) = real_call(instruction).filter(|_| self.ever_holds_any()) {
+            } else if let Some(call) =
+                real_call(instruction).filter(|_| self.needs_notes_throughout())
+            {
                 if std::mem::take(&mut may_have_left_block) && self.plan.unwinder_ends_regions {
                     self.change(instruction, &inside, &inside);
                 }
@@ -167,7 +187,13 @@ impl<'m> Placer<'_, 'm> {
         }
 
         match (&exit, on_leaving) {
-            (Some((before, left_open)), _) => self.change_if_needed(*before, &inside, left_open),
+            (Some((before, left_open)), _) => {
+                self.change_if_needed(*before, &inside, left_open);
+                if self.has_one_state {
+                    // This is for whichever block comes after the return.
+                    self.change(*before, &inside, &inside);
+                }
+            }
             // Nothing runs here. The note keeps the next code from inheriting this block's.
             _ if last.opcode() == Opcode::Unreachable && self.blocks_are_regions() => {
                 self.change(last, &self.plan.base, &self.plan.base);

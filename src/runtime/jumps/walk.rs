@@ -59,9 +59,13 @@ impl Walk {
             match self.sites.at(self.pc) {
                 Some(site) if site.is_settled => return None,
                 Some(site) if !matches!(site.step.base, Base::Signal) => {
+                    // SAFETY: an interrupted frame stands at the start of an instruction.
+                    let has_ended = self.was_interrupted && unsafe { is_in_epilogue(self.pc) };
                     let bottom = self.sp;
                     self.step(&site.step)?;
-                    return Some((site, bottom..self.sp));
+                    if !has_ended {
+                        return Some((site, bottom..self.sp));
+                    }
                 }
                 site => self.step_without_rules(site.is_some())?,
             }
@@ -167,6 +171,36 @@ impl Walk {
         [start, start.wrapping_add(SIGNAL_RETURN.len() - 1)].into_iter().all(is_readable)
             // SAFETY: both ends are readable.
             && unsafe { (start as *const [u8; 9]).read() } == SIGNAL_RETURN
+    }
+}
+
+/// Whether the code at `pc` only leaves its frame and returns. Its end markers have then run,
+/// whatever its note says.
+///
+/// # Safety
+/// `pc` must be the start of an instruction.
+#[cold]
+#[inline(never)]
+unsafe fn is_in_epilogue(mut pc: usize) -> bool {
+    const RET: u8 = 0xc3;
+    loop {
+        // SAFETY: each byte that is read belongs to the instruction, given those before it.
+        let byte = |at: usize| unsafe { *(at as *const u8) };
+        let has_prefix = byte(pc) & 0xf0 == 0x40;
+        pc += usize::from(has_prefix);
+        pc += match byte(pc) {
+            // pop
+            0x58..=0x5f => 1,
+            // mov and xor between registers
+            0x89 | 0x31 if byte(pc + 1) >= 0xc0 => 2,
+            // add $N,%rsp and lea N(%rbp),%rsp
+            0x83 if byte(pc + 1) == 0xc4 => 3,
+            0x81 if byte(pc + 1) == 0xc4 => 6,
+            0x8d if byte(pc + 1) == 0x65 => 3,
+            // vzeroupper
+            0xc5 if byte(pc + 2) == 0x77 => 3,
+            other => return other == RET,
+        };
     }
 }
 

@@ -220,6 +220,39 @@ fn functions_with_no_region_have_clangs_code() {
     );
 }
 
+/// Builds with `cc`, which counts, and writes a file that makes a region of `function` alone.
+fn choose_function(sandbox: &Sandbox, cc: &str, function: &str) {
+    sandbox.sh(&format!("{cc} --pim-marker=count -o counting"));
+    let id = sandbox.ids("counting")[function];
+    let rows = format!("Region Hash(hi) Hash(lo)\nfunction {id:#x} 0\n");
+    sandbox.write("regions", rows);
+}
+
+#[test]
+fn a_function_region_adds_only_its_markers_to_clangs_code() {
+    let sandbox = Sandbox::new();
+    let arguments = "-O2 -c $($ROOT/scripts/fetch-sources)/lua/lvm.c";
+    choose_function(&sandbox, &format!("pimcc {arguments}"), "luaV_execute");
+    let count = |cc: &str| -> usize {
+        let count = sandbox.sh(&format!(
+            "{cc} {arguments}; llvm-objdump --disassemble-symbols=luaV_execute lvm.o |
+             grep -E '^ +[0-9a-f]+:' | grep -cv nop"
+        ));
+        count.trim().parse().unwrap()
+    };
+    assert_eq!(count("pimcc --pim-regions=regions"), count("clang") + 20);
+}
+
+#[test]
+fn a_jump_from_any_instruction_of_a_function_region_keeps_the_balance() {
+    let sandbox = Sandbox::new();
+    for flags in ["-O2", "-O2 -fno-omit-frame-pointer", "-O0"] {
+        let cc = format!("pimcc {flags} $PROGRAMS/balance/every_step.c");
+        choose_function(&sandbox, &cc, "interrupted");
+        sandbox.sh(&format!("{cc} --pim-regions=regions; ./a.out"));
+    }
+}
+
 #[test]
 fn a_file_that_does_not_fit_fails_the_link() {
     let sandbox = counted();
