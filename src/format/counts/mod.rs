@@ -10,6 +10,7 @@
 //! *family*: a process and those that were forked from it.
 
 mod layout;
+mod windows;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -53,56 +54,40 @@ pub struct Counts {
     /// Chunks whose file does not say when the region of interest started, as that of a child
     /// with a file of its own. They are in the region if they were made during it.
     unplaced: Vec<(ChunkHeader, Vec<(RegionId, u64)>)>,
-    /// For each family that started a region of interest, from when to when.
-    windows: HashMap<u64, Range<u64>>,
+    /// For each family that started a region of interest, the times during which one was open.
+    windows: HashMap<u64, Vec<Range<u64>>>,
 }
 
 impl Counts {
     /// Adds the content of a file. Add all files of a run before asking for totals.
     pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
         let chunks = chunks(bytes)?;
-        // A simulation has one region of interest, so a family's first start and first end count.
-        let mut events = HashMap::new();
-        let mut copies = HashMap::new();
-        for (position, chunk) in chunks.iter().enumerate() {
-            let ChunkHeader {
-                kind,
-                family,
-                event,
-                ..
-            } = chunk.header;
-            if kind != COUNTERS
-                && events.entry((kind, family)).or_insert((position, event)).1 == event
-            {
-                copies.insert((kind, chunk.identity()), chunk);
-            }
-        }
-        for (position, chunk) in chunks
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.header.kind == COUNTERS)
+        let windows = windows::of(chunks.iter().map(|it| it.header));
+        let copies: HashMap<_, _> = (chunks.iter())
+            .map(|it| ((it.header.kind, it.header.event, it.identity()), it))
+            .collect();
+        for (position, chunk) in
+            (chunks.iter().enumerate()).filter(|it| it.1.header.kind == COUNTERS)
         {
-            let event = |kind| events.get(&(kind, chunk.header.family));
-            let copy = |kind| copies.get(&(kind, chunk.identity())).copied();
             let counts = chunk.since(None)?;
             add_to(&mut self.whole_run, &counts)?;
-            if event(ROI_END).is_some_and(|&(end, _)| end < position) {
-                continue;
-            }
-            let in_roi = copy(ROI_END).unwrap_or(chunk).since(copy(ROI_START))?;
-            // Version 1 knows no region of interest, so nothing of it is left out.
-            if event(ROI_START).is_some() || chunk.header.version == 1 {
-                add_to(&mut self.roi, &in_roi)?;
-            } else {
-                self.unplaced.push((chunk.header, in_roi));
+            let copy = |kind, time| copies.get(&(kind, time, chunk.identity())).copied();
+            match windows.get(&chunk.header.family) {
+                Some(windows) => {
+                    for window in windows.iter().filter(|it| position < it.end_position) {
+                        let at_end = copy(ROI_END, window.times.end).unwrap_or(chunk);
+                        let counts = at_end.since(copy(ROI_START, window.times.start))?;
+                        add_to(&mut self.roi, &counts)?;
+                    }
+                }
+                // Version 1 knows no region of interest, so nothing of it is left out.
+                None if chunk.header.version == 1 => add_to(&mut self.roi, &counts)?,
+                None => self.unplaced.push((chunk.header, counts)),
             }
         }
-        for (&(_, family), &(_, start)) in events.iter().filter(|((kind, _), _)| *kind == ROI_START)
-        {
-            let end = events
-                .get(&(ROI_END, family))
-                .map_or(u64::MAX, |&(_, end)| end);
-            self.windows.insert(family, start..end);
+        for (family, windows) in windows {
+            let times = windows.into_iter().map(|it| it.times);
+            self.windows.entry(family).or_default().extend(times);
         }
         Ok(())
     }
@@ -119,7 +104,8 @@ impl Counts {
         }
         let mut totals = self.roi.clone();
         for (header, counts) in &self.unplaced {
-            let holds = |window: &Range<u64>| window.contains(&header.created);
+            let holds =
+                |times: &Vec<Range<u64>>| times.iter().any(|it| it.contains(&header.created));
             let own = self.windows.get(&header.family);
             if own.map_or_else(|| self.windows.values().any(holds), holds) {
                 // Only a damaged copy could exceed the whole run, whose sum has been checked.

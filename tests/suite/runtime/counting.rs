@@ -39,6 +39,32 @@ fn with_counted_program(flags: &str) -> Sandbox {
 }
 
 #[test]
+fn each_forked_worker_counts_in_the_region_of_interest_that_it_enters() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "workers.c",
+        "#include <sys/wait.h>
+         #include <unistd.h>
+         void tick(void) {}
+         void kernel(int pause) { tick(); usleep(pause); tick(); }
+         int main(int count, char **overlap) {
+           for (int worker = 0; worker < 3; worker++) {
+             if (count == 1) tick();
+             if (!fork()) { kernel(worker * 20000); return 0; }
+             if (count == 1) wait(0);
+           }
+           while (wait(0) > 0) {}
+           tick();
+         }",
+    );
+    sandbox.sh("pimcc --pim-marker=count --pim-roi=kernel workers.c");
+    for run in ["./a.out", "./a.out overlap"] {
+        sandbox.sh(run);
+        assert_eq!(sandbox.calls("a.out pimcc.counts", "tick"), 6, "{run}");
+    }
+}
+
+#[test]
 fn counts_equal_the_traced_starts() {
     let sandbox = Sandbox::new();
     for build in [
