@@ -117,7 +117,7 @@ impl Pattern {
         if symbol == self.text {
             return true;
         }
-        let symbol = without_copy_suffix(symbol);
+        let symbol = without_version(without_copy_suffix(symbol));
         self.may_match(symbol)
             && parent_of(symbol).is_none()
             && spellings(symbol).iter().any(|name| {
@@ -179,6 +179,23 @@ fn without_copy_suffix(symbol: &str) -> &str {
     }
 }
 
+/// The symbol without what clang appends to each version of a function that has one for each
+/// kind of processor: `default`, an architecture, features, or the letter of `cpu_specific`.
+fn without_version(symbol: &str) -> &str {
+    const STARTS: &str =
+        "default arch_ aes amx avx bmi cmov fma gfni mmx pclmul popcnt sse ssse vpclmul xop";
+    let is_version = |suffix: &str| {
+        let is_known = suffix.len() == 1 || STARTS.split(' ').any(|it| suffix.starts_with(it));
+        // `sse4.2` has a dot of its own. A letter after a dot starts the name of an outlined part.
+        is_known
+            && (suffix.split('.').skip(1)).all(|it| it.starts_with(|it: char| it.is_ascii_digit()))
+    };
+    let parts = symbol
+        .split_once('.')
+        .filter(|(_, suffix)| is_version(suffix));
+    parts.map_or(symbol, |(name, _)| name)
+}
+
 /// The function that `symbol` was outlined from. The compiler names such parts `parent.something`.
 fn parent_of(symbol: &str) -> Option<&str> {
     // Rust's older mangling has dots of its own, all before the hash.
@@ -230,6 +247,19 @@ mod tests {
             assert!(names(pattern, "_ZN3app3runEPd"), "{pattern}");
         }
         assert!(names("kern*", "kernel.llvm.12") && names("kernel", "kernel.specialized.1"));
+        for version in [
+            "default.3",
+            "avx2.0",
+            "sse4.2.1",
+            "arch_skylake.2",
+            "avx2_fma",
+            "S",
+        ] {
+            assert!(names("kernel", &format!("kernel.{version}")), "{version}");
+        }
+        assert!(
+            !names("kernel", "kernel.resolver") && !names("kernel", "kernel.avx2.0.omp_outlined")
+        );
         assert!(!names("kern*", "kernel.omp_outlined") && !names("un", "_ZN3app3runEPd"));
     }
 

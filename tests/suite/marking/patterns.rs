@@ -86,6 +86,23 @@ fn the_region_of_interest_takes_a_glob_and_skips_calls() {
 }
 
 #[test]
+fn the_region_of_interest_may_have_a_version_for_each_processor() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.c",
+        r#"volatile int x;
+           __attribute__((target_clones("avx2", "sse4.2", "default"))) void kernel(void) { x++; }
+           int main(void) { kernel(); }"#,
+    );
+    assert_eq!(sandbox.sh("pimcc -O2 --pim-roi=kernel a.c 2>&1"), "");
+    let commands = Vec::from_iter(sandbox.events("./a.out").iter().map(|it| it.command));
+    assert!(
+        commands.windows(4).any(|it| it == [1, 1024, 1025, 2]),
+        "{commands:?}"
+    );
+}
+
+#[test]
 fn the_region_of_interest_starts_once_under_every_linker() {
     let sandbox = Sandbox::new();
     sandbox
