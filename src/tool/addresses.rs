@@ -135,8 +135,12 @@ impl Args {
     }
 
     fn regions_of(&self, name: &str) -> Result<Vec<RegionId>> {
-        let program = &self.command[0];
-        let contents = Contents::open(&which::which(program).unwrap_or_else(|_| program.into()))?;
+        // A launcher such as mpirun may come before the program.
+        let open =
+            |word: &OsString| Contents::open(&which::which(word).unwrap_or_else(|_| word.into()));
+        let mut files = self.command.iter().flat_map(open);
+        let marked = files.find(|it| Binary::parse(it).is_ok());
+        let contents = marked.map_or_else(|| open(&self.command[0]), Ok)?;
         let binary = Binary::parse(&contents)?;
         let function = binary.choose(name)?;
         ensure!(

@@ -86,7 +86,7 @@ fn a_functions_trace_has_the_inlined_copies_of_its_loops() {
          int main(void) { work(); [[clang::noinline]] work(); }",
     );
     let lines = sandbox.sh(&format!(
-        "{BUILD} -g --pim-granularity=loop copies.c; pimtool addresses --format ramulator-cpu-all --region work ./a.out | wc -l"
+        "{BUILD} -g --pim-granularity=loop copies.c; pimtool addresses --format ramulator-cpu-all --region work env ./a.out | wc -l"
     ));
     assert_eq!(lines, "2000\n");
 }
