@@ -18,7 +18,6 @@ use memchr::memmem;
 use super::cc1::{Cc1, Product};
 use super::plan::{Request, Step, Work};
 use super::{jobs, messages, prescan};
-use crate::marking::Marker;
 use crate::toolchain::output::StagedOutput;
 use crate::toolchain::process::{Child, CommandLine};
 use crate::toolchain::{Tool, report};
@@ -56,8 +55,7 @@ impl HeadStart {
             session,
             ..
         } = request;
-        let is_suitable = options.settings.marker != Marker::None
-            && options.settings.regions.is_none()
+        let is_suitable = !options.settings.keeps_clangs_code()
             && !options.explain
             && session.streams_have_names
             && env::var_os(jobs::EDITS_VARIABLE).is_none();

@@ -168,9 +168,9 @@ impl Request<'_> {
             product,
             pipeline,
             marks,
-            use_list_order: match marks && settings.regions.is_none() {
-                true => UseListOrder::Drop,
-                false => UseListOrder::Keep,
+            use_list_order: match settings.keeps_clangs_code() {
+                true => UseListOrder::Keep,
+                false => UseListOrder::Drop,
             },
             is_finished_by_link,
             tells_parts: self.options.time_passes,

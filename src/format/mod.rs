@@ -16,6 +16,7 @@ pub mod memory_stream;
 pub mod memory_tag;
 pub mod operations;
 pub mod read_files;
+pub(crate) mod roi_symbols;
 pub mod sniper_reuse;
 pub mod sniper_stats;
 pub mod switches;

@@ -7,16 +7,16 @@ use super::regions::{self, FunctionRegions};
 use super::roles::is_main;
 use super::site::{self, MarkerEvent, MarkerSite};
 use super::support::Runtime;
+use super::survey::FunctionFinding;
 use super::x86_64::asm::Asm;
 use super::x86_64::guard::RoiGuard;
 use super::x86_64::{FunctionToMark, Kind, Spot, Writer, emit_roi_code};
 use super::{tail_calls, unwinding};
-use crate::format::block_map::FormerIds;
 use crate::format::chosen::RegionKind;
 use crate::format::decisions::{Decisions, Side};
 use crate::format::frame_notes::{Note, NotedRegion, Open, Protocol};
 use crate::format::ids::{FunctionId, RegionId};
-use crate::ir::{Builder, Function, Instruction};
+use crate::ir::Builder;
 
 /// What holds for all functions of a module.
 #[derive(Clone, Copy)]
@@ -31,31 +31,22 @@ pub struct Surroundings {
 
 /// A function that is to be marked.
 pub struct Job<'a, 'm> {
-    pub function: Function<'m>,
-    pub id: FunctionId,
-    /// The ids by which an older decision file may name its regions.
-    pub former: Option<FormerIds>,
+    pub found: FunctionFinding<'m>,
     pub kind: &'a Kind,
-    /// Its regions, if it is selected.
-    pub regions: Option<FunctionRegions<'m>>,
     pub decisions: Option<&'a Decisions>,
-    /// Whether `--pim-offload` names it.
-    pub is_offloaded: bool,
-    /// gem5's id for its first region.
-    pub first_work_id: u32,
     pub guard: Option<RoiGuard>,
-    /// Whether a call of it is the region of interest.
-    pub is_roi: bool,
-    /// The calls in it that end the program, before which the region of interest ends.
-    pub program_ends: Vec<Instruction<'m>>,
 }
 
 impl<'m> Job<'_, 'm> {
     pub fn run(&self, surroundings: Surroundings, runtime: &mut Runtime) -> Result<()> {
-        let function = self.function;
-        let regions = self.regions.as_ref().filter(|_| self.kind.writer.is_some());
+        let function = self.found.function;
+        let regions = self
+            .found
+            .regions
+            .as_ref()
+            .filter(|_| self.kind.writer.is_some());
         let base = self.base(regions);
-        let outlasts_tail_calls = self.is_roi
+        let outlasts_tail_calls = self.found.is_roi
             || is_main(function)
             || regions.is_some_and(|regions| regions.whole == Some(RegionKind::Thread))
             || function.attributes().get_string("disable-tail-calls") == Some(b"true");
@@ -88,10 +79,10 @@ impl<'m> Job<'_, 'm> {
             regions,
             region: &|number| self.region(number, false),
             outlasts_tail_calls,
-            program_ends: &self.program_ends,
+            program_ends: &self.found.program_ends,
             unwinder_ends_regions: self.kind.protocol != Protocol::Silent,
             spares_code: regions.is_some_and(|it| it.are_chosen)
-                && !self.is_roi
+                && !self.found.is_roi
                 && !surroundings.splits_functions,
         })?;
 
@@ -111,7 +102,7 @@ impl<'m> Job<'_, 'm> {
                 .filter(|_| position == 0 || surroundings.splits_functions)
             {
                 asm.line(personality);
-                asm.note(&Note::Function(self.id, self.kind.protocol));
+                asm.note(&Note::Function(self.id(), self.kind.protocol));
             }
             self.write(site, &mut asm, &mut writer, surroundings.has_notes, runtime)?;
         }
@@ -135,6 +126,7 @@ impl<'m> Job<'_, 'm> {
         let ends_are_silent = self.kind.protocol == Protocol::Silent
             && self.kind.writer.is_some()
             && self
+                .found
                 .regions
                 .as_ref()
                 .is_none_or(FunctionRegions::are_blocks);
@@ -187,27 +179,32 @@ impl<'m> Job<'_, 'm> {
         flush(writer, asm)
     }
 
+    fn id(&self) -> FunctionId {
+        self.found.identity.id
+    }
+
     /// Whether an exception or a jump out of the function must leave the region of interest.
     fn guard_needs_support(&self) -> bool {
-        self.is_roi && self.guard.as_ref().is_some_and(|guard| !guard.is_default)
+        self.found.is_roi && self.guard.as_ref().is_some_and(|guard| !guard.is_default)
     }
 
     fn base(&self, regions: Option<&FunctionRegions<'m>>) -> Vec<Open> {
-        let main = (is_main(self.function) && self.kind.writer.is_some()).then(|| NotedRegion {
-            id: RegionId::MAIN,
-            whole_function: true,
-            side: self.side(RegionId::MAIN).filter(|&side| side == Side::Pim),
-        });
+        let main =
+            (is_main(self.found.function) && self.kind.writer.is_some()).then(|| NotedRegion {
+                id: RegionId::MAIN,
+                whole_function: true,
+                side: self.side(RegionId::MAIN).filter(|&side| side == Side::Pim),
+            });
         let whole = regions.and_then(|regions| regions.whole);
         let whole = whole.map(|_| self.region(regions::FUNCTION, true));
-        let roi = (self.is_roi && self.guard.is_some()).then_some(Open::Roi);
+        let roi = (self.found.is_roi && self.guard.is_some()).then_some(Open::Roi);
         roi.into_iter()
             .chain(main.into_iter().chain(whole).map(Open::Region))
             .collect()
     }
 
     fn region(&self, number: usize, whole_function: bool) -> NotedRegion {
-        let id = RegionId::new(self.id.0, number as u64);
+        let id = RegionId::new(self.id().0, number as u64);
         NotedRegion {
             id,
             whole_function,
@@ -216,34 +213,40 @@ impl<'m> Job<'_, 'm> {
     }
 
     fn side(&self, id: RegionId) -> Option<Side> {
-        if self.is_offloaded && id != RegionId::MAIN {
+        if self.found.is_offloaded && id != RegionId::MAIN {
             return Some(Side::Pim);
         }
         let decisions = self.decisions?;
-        let former = self.former.filter(|_| id.function == self.id);
+        let former = self
+            .found
+            .identity
+            .former
+            .filter(|_| id.function == self.id());
         (decisions.side(id)).or_else(|| decisions.side(former?.region(id.block)))
     }
 
     fn subject(&self, surroundings: Surroundings) -> FunctionToMark<'m> {
         let numbers: Vec<u64> = self
+            .found
             .regions
             .iter()
             .flat_map(FunctionRegions::numbers)
             .map(|n| n as u64)
             .collect();
-        let is_offloaded = |&number: &u64| self.side(RegionId::new(self.id.0, number)).is_some();
+        let is_offloaded = |&number: &u64| self.side(RegionId::new(self.id().0, number)).is_some();
         FunctionToMark {
-            function: self.function,
-            id: self.id,
+            function: self.found.function,
+            id: self.id(),
             marks_every_block: surroundings.has_notes
                 && self
+                    .found
                     .regions
                     .as_ref()
                     .is_some_and(FunctionRegions::are_blocks),
             is_entered_seldom: surroundings.has_notes
-                && self.regions.as_ref().is_some_and(|it| it.are_chosen),
+                && self.found.regions.as_ref().is_some_and(|it| it.are_chosen),
             has_sides: numbers.iter().any(is_offloaded),
-            first_work_id: self.first_work_id,
+            first_work_id: self.found.first_work_id,
             numbers,
         }
     }

@@ -84,19 +84,12 @@ impl ModulePass for Marking {
                 })
             };
             jobs.extend(findings.functions.into_iter().map(|found| Job {
-                function: found.function,
-                id: found.identity.id,
-                former: found.identity.former,
+                found,
                 kind,
-                regions: found.regions,
                 decisions: group.decisions.as_ref(),
                 // Counts are of the whole run, unless the build names a region.
                 guard:
                     guard().filter(|it| !it.is_default || group.settings.marker != Marker::Count),
-                is_offloaded: found.is_offloaded,
-                first_work_id: found.first_work_id,
-                is_roi: found.is_roi,
-                program_ends: found.program_ends,
             }));
         }
 
@@ -118,8 +111,8 @@ impl ModulePass for Marking {
         }
         for job in &jobs {
             (job.run(surroundings, &mut runtime))
-                .with_context(|| format!("cannot mark {}", job.function.display_name()))?;
-            roles::set_marked(job.function)?;
+                .with_context(|| format!("cannot mark {}", job.found.function.display_name()))?;
+            roles::set_marked(job.found.function)?;
         }
         let recorded = groups.iter().filter(|it| it.0.protocol == Protocol::Memory);
         for &function in recorded.flat_map(|(_, group)| &group.functions) {

@@ -130,6 +130,12 @@ impl Settings {
         }
     }
 
+    /// Whether code with no region should be exactly clang's. That takes the order of each value's
+    /// uses, which is slow to record.
+    pub fn keeps_clangs_code(&self) -> bool {
+        self.marker == Marker::None || self.regions.is_some()
+    }
+
     /// The files that marking reads, with their paths as the user gave them.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         (self.decisions.iter().chain(&self.regions)).map(PathBuf::as_path)

@@ -1,13 +1,11 @@
 //! Finding marked code through the notes in `.eh_frame`.
 
-use anyhow::{Context, Result};
-use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+use anyhow::Result;
 
 use super::image::ElfImage;
+use super::unwind_entries;
 use crate::format::frame_notes::{self, Note, Open};
 use crate::format::ids::{FunctionId, RegionId};
-
-const DAMAGED: &str = "the unwind table is damaged";
 
 /// The code of one unwind entry: a marked function, a copy of one, or a part of one.
 pub struct MarkedBody<'a> {
@@ -37,22 +35,14 @@ pub(super) fn read<'a>(image: &ElfImage<'a>, index: usize) -> Result<Vec<MarkedB
     let mut bodies = Vec::new();
     for section in image.sections_named(".eh_frame") {
         let content = image.content(&section)?;
-        let mut table = EhFrame::new(&content, LittleEndian);
-        table.set_address_size(8);
-        let bases = BaseAddresses::default().set_eh_frame(image.address_of(&section));
-        let mut entries = table.entries(&bases);
-        while let Some(entry) = entries.next().context(DAMAGED)? {
-            let CieOrFde::Fde(entry) = entry else {
-                continue;
-            };
-            let entry = entry.parse(EhFrame::cie_from_offset).context(DAMAGED)?;
-            let address = entry.initial_address();
+        for entry in unwind_entries::read(&content, image.address_of(&section))? {
+            let address = entry.address;
             // `ld -r` may keep the entry of a function that it folded away.
-            let Some(bytes) = image.code(address, entry.len()) else {
+            let Some(bytes) = image.code(address, entry.length) else {
                 continue;
             };
             let (mut function, mut marks) = (None, Vec::new());
-            for (distance, note) in frame_notes::read(&content, entry.offset())? {
+            for (distance, note) in frame_notes::read(&content, entry.offset)? {
                 let address = address.saturating_add(distance);
                 match note {
                     Note::Function(id, _) => function = Some(id),

@@ -16,6 +16,7 @@ use anyhow::{Context, Result};
 use self::needs::{Needs, Platform};
 use super::line::Line;
 use crate::format::frame_notes::wrapped::{FIND_ENTRY, WRAPPED};
+use crate::format::roi_symbols;
 use crate::marking::{Marker, Roi, Settings};
 use crate::toolchain::session::Session;
 
@@ -84,7 +85,7 @@ pub fn add(line: &mut Line, settings: &Settings, session: &Session) -> Result<()
 fn share_state(line: &mut Line, settings: &Settings) {
     let mut names = Vec::new();
     if matches!(settings.roi, Roi::Function(_)) {
-        names.extend(["__pimcc1_roi", "_pimcc2_leave_roi"]);
+        names.extend([roi_symbols::NAMED_STATE, roi_symbols::LEAVE]);
     }
     if !settings.offload.is_empty() || settings.decisions.is_some() || settings.regions.is_some() {
         names.extend(match settings.marker {

@@ -3,13 +3,10 @@
 
 use super::asm::Asm;
 use super::kind::RoiCode;
+use crate::format::roi_symbols::{LEAVE, MAINS_STATE, NAMED_STATE};
 use crate::marking::settings::RoiCalls;
 use crate::marking::support::{Runtime, SharedSection};
 
-/// The state of a region that a flag or pimcc.h names. Its presence makes `main` yield.
-const NAMED_STATE: &str = "__pimcc1_roi";
-const MAINS_STATE: &str = "__pimcc1_main_roi";
-const LEAVE: &str = "_pimcc2_leave_roi";
 /// Three 32-bit words: calls under way, flags for started (bit 0) and ended, and calls completed.
 const STATE: &str = ".zero 12";
 

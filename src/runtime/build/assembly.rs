@@ -11,6 +11,7 @@ use object::{Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags, S
 
 use super::areas::{Area, AreaKind, CODE, Layout, PieceObject, PieceSymbol, is_exported, target};
 use super::quoting::push_ascii;
+use super::roi_symbols::{LEAVE, MAINS_STATE, NAMED_STATE};
 use crate::Result;
 
 /// Objects with version 1 of the support define these weakly. Ours must win, as theirs cannot read
@@ -23,7 +24,7 @@ const REPLACED: [&str; 3] = [
 
 /// What the guard of the region of interest defines, in this file or another. An alias would not do:
 /// it binds to the object's own copy, which a link may discard.
-const SHARED: [&str; 3] = ["__pimcc1_main_roi", "__pimcc1_roi", "_pimcc2_leave_roi"];
+const SHARED: [&str; 3] = [MAINS_STATE, NAMED_STATE, LEAVE];
 
 /// gold's `--gc-sections` does not follow an unwind table to its personality routine. Instead it
 /// keeps each section with that word in its name.

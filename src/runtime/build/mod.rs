@@ -5,6 +5,8 @@ mod assembly;
 mod objects;
 #[path = "../../marking/support/quoting.rs"]
 mod quoting;
+#[path = "../../format/roi_symbols.rs"]
+mod roi_symbols;
 
 use std::path::Path;
 use std::process::Command;
