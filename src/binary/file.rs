@@ -94,6 +94,11 @@ impl<'a> Binary<'a> {
         })
     }
 
+    /// Whether every region is a block.
+    pub fn has_only_blocks(&self) -> bool {
+        (self.functions.iter()).all(|it| it.has_blocks() || it.regions().is_empty())
+    }
+
     /// The file.
     pub fn path(&self) -> &Path {
         self.path

@@ -52,7 +52,9 @@ impl<'c, 'f> Flow<'c, 'f> {
     ) -> Self {
         let mut is_leader = vec![false; code.len()];
         let mut is_fallen_into = vec![false; code.len()];
-        for target in code.iter().filter_map(|it| it.jumps_to) {
+        // A marker's own branches stay within it.
+        let own = code.iter().filter(|it| it.role != Role::Marker);
+        for target in own.filter_map(|it| it.jumps_to) {
             is_leader[target] = true;
         }
         for at in bodies.iter().flat_map(|(body, _)| body.clone().skip(1)) {
@@ -74,7 +76,8 @@ impl<'c, 'f> Flow<'c, 'f> {
             {
                 code[at].role = Role::Padding;
             }
-            is_leader[at] |= control == FlowControl::ConditionalBranch;
+            let branches = control == FlowControl::ConditionalBranch;
+            is_leader[at] |= branches && code[at - 1].role != Role::Marker;
         }
         for (is_leader, is_fallen_into) in is_leader.iter_mut().zip(&is_fallen_into) {
             *is_leader |= !is_fallen_into;
@@ -88,7 +91,7 @@ impl<'c, 'f> Flow<'c, 'f> {
     }
 
     fn apply_notes(&mut self, body: &Range<usize>, notes: &Notes, copies: &mut [u32]) {
-        let mut previous = None;
+        let (mut previous, mut previous_open) = (None, None);
         let mut holds_entry = false;
         // Where only some loops are marked, the other code is treated as one more region, `outside`.
         let has_gaps = self.function.region_index(0).is_none();
@@ -96,6 +99,10 @@ impl<'c, 'f> Flow<'c, 'f> {
         for &(offset, mark) in notes {
             let at = body.start + offset;
             let since = previous.replace(at);
+            if mark == Mark::MarkerCode {
+                continue;
+            }
+            let since_open = previous_open.replace(at);
             if mark == Mark::Open(None) && has_gaps && at < body.end {
                 self.code[at].region = Some(outside);
             }
@@ -109,7 +116,7 @@ impl<'c, 'f> Flow<'c, 'f> {
             // The first note behind a marker is that marker's. Any other restates what is open.
             if offset > 0 && since != Some(at) && self.code[at - 1].role == Role::Marker {
                 copies[region] += 1;
-                let start = self.start_of_region(at - 1, since);
+                let start = self.start_of_region(at - 1, since_open);
                 for instruction in &mut self.code[start..at] {
                     instruction.region = Some(region);
                 }
@@ -123,7 +130,7 @@ impl<'c, 'f> Flow<'c, 'f> {
     }
 
     /// The first instruction of the region whose start marker ends at `marker`. `since` is where
-    /// the note before it lies.
+    /// the last note that says what is open lies.
     fn start_of_region(&self, marker: usize, since: Option<usize>) -> usize {
         let earliest = since.unwrap_or(0);
         let leader = (earliest..=marker).rfind(|&at| self.is_leader[at]);
@@ -149,14 +156,14 @@ impl<'c, 'f> Flow<'c, 'f> {
         }
         while let Some((target, region)) = jumps.pop_front() {
             if self.code[target].region.is_none() {
-                self.code[target].region = Some(region);
+                self.code[target].region = Some(self.region_on_edge(region, target));
                 self.fall_from(target, &mut jumps);
             }
         }
     }
 
     fn fall_from(&mut self, mut at: usize, jumps: &mut VecDeque<(usize, usize)>) {
-        let Some(region) = self.code[at].region else {
+        let Some(mut region) = self.code[at].region else {
             return;
         };
         loop {
@@ -165,8 +172,26 @@ impl<'c, 'f> Flow<'c, 'f> {
             if self.is_fallen_into.get(at) != Some(&true) || self.code[at].region.is_some() {
                 return;
             }
+            if self.is_leader[at] {
+                region = self.region_on_edge(region, at);
+            }
             self.code[at].region = Some(region);
         }
+    }
+
+    /// The region for the code at `at`, to which `from` leads. Code on the way out of a loop does not
+    /// run each time round, so it goes to the block that it leads to.
+    fn region_on_edge(&self, from: usize, at: usize) -> usize {
+        let depth = |region: usize| self.function.regions().get(region).map(|it| it.loop_depth);
+        let may_leave_loop = self.function.has_blocks() && depth(from) > Some(0);
+        let is_straight = |it: &MachineInstruction| {
+            it.region.is_some() || it.decoded.flow_control() != FlowControl::ConditionalBranch
+        };
+        let path = self
+            .path_from(at)
+            .take_while(|it| may_leave_loop && is_straight(it));
+        let ahead = { path }.find_map(|it| it.region);
+        ahead.filter(|&to| depth(to) < depth(from)).unwrap_or(from)
     }
 
     /// Gives a region to padding, and to the code that only a jump table or the unwinder reaches.
@@ -191,19 +216,19 @@ impl<'c, 'f> Flow<'c, 'f> {
                 continue;
             }
             let before = at.checked_sub(1).and_then(|it| self.code[it].region);
-            let ahead = self.region_ahead(at);
+            let ahead = self.path_from(at).find_map(|it| it.region);
             let source = ahead.map(|region| *dispatchers.get(&region).unwrap_or(&region));
             self.code[at].region = source.or(before);
             self.spread(at..at + 1);
         }
     }
 
-    /// The region that the code at `at` leads to.
-    fn region_ahead(&self, at: usize) -> Option<usize> {
+    /// The code that runs from `at` on, if no conditional branch is taken.
+    fn path_from(&self, at: usize) -> impl Iterator<Item = &MachineInstruction> {
         let path = std::iter::successors(Some(at), |&at| {
             let falls = self.is_fallen_into.get(at + 1) == Some(&true);
             falls.then_some(at + 1).or(self.code[at].jumps_to)
         });
-        path.take(MAX_GLUE).find_map(|at| self.code[at].region)
+        path.take(MAX_GLUE).map(|at| &self.code[at])
     }
 }

@@ -128,15 +128,18 @@ impl Profile {
             unplaced: [RegionId::OUTSIDE, RegionId::MAIN]
                 .map(|id| (id, Measured::default()))
                 .into(),
-            has_only_blocks: functions
-                .iter()
-                .all(|it| it.has_blocks() || it.regions().is_empty()),
+            has_only_blocks: binary.has_only_blocks(),
             ..Self::default()
         };
         let blank = profile.clone();
         let (mut locator, mut counts) = (Locator::new(binary), Counts::default());
         for file in files {
             let file = &if file.is_dir() {
+                ensure!(
+                    file.join(STATS_FILE).exists() || !file.join("rank0").is_dir(),
+                    "{0} has a folder for each MPI rank: name one, such as {0}/rank0",
+                    file.display()
+                );
                 file.join(STATS_FILE)
             } else {
                 file.clone()

@@ -164,7 +164,10 @@ impl<'a> Symbols<'a> {
         let table_range = (elf.section_by_name(".got")).map_or(0..0, |it| {
             it.address()..it.address().saturating_add(it.size())
         });
-        for (address, relocation) in relocations {
+        // An absolute relocation fills in the program's own data, such as a table of virtual functions.
+        for (address, relocation) in
+            relocations.filter(|it| it.1.kind() != RelocationKind::Absolute)
+        {
             if let RelocationTarget::Symbol(index) = relocation.target() {
                 let name = table.symbol_by_index(index)?.name_bytes()?;
                 slots.insert(address, name);

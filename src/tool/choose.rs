@@ -73,7 +73,7 @@ impl Args {
             self.binary.display()
         );
 
-        let unavoidable = choose::unavoidable_instructions(&binary, &profile);
+        let unavoidable = choose::unavoidable_instructions(&binary, &profile, &candidates);
         let limits = Limits {
             min_length: self.min_length as f64,
             budget: total * self.budget / 100.0,
@@ -100,17 +100,17 @@ impl Args {
     }
 
     fn read_counts(&self, binary: &Binary) -> Result<Profile> {
+        ensure!(
+            binary.has_only_blocks(),
+            "{} was not built at block granularity: build it with --pim-marker=count, and without \
+             --pim-granularity, --pim-loop-depth or --pim-regions",
+            self.binary.display()
+        );
         let profile = Profile::load_span(binary, &self.counts, self.span.span())?;
         ensure!(
             !profile.has_times,
             "choose needs counts, and Sniper's statistics hold none: build with \
              --pim-marker=count, run the program, and give its pimcc.counts"
-        );
-        ensure!(
-            profile.has_instructions(),
-            "{} was not built at block granularity: build it with --pim-marker=count, and without \
-             --pim-granularity, --pim-loop-depth or --pim-regions",
-            self.binary.display()
         );
         warn(&profile.warnings);
         Ok(profile)

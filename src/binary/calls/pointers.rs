@@ -39,6 +39,8 @@ pub(super) fn guess(known: &Graph, indirect: &[CallSite], unexplained: &[f64]) -
         .filter(is_root)
         .for_each(|it| reach(it, &mut open));
 
+    // If unmarked code made some of the calls, a site's being the only one proves nothing.
+    let are_all_ours = unexplained.iter().sum::<f64>() <= indirect.iter().map(|it| it.count).sum();
     let mut guessed = Vec::new();
     for (mut calls, function) in pending {
         while calls > 0
@@ -46,7 +48,8 @@ pub(super) fn guess(known: &Graph, indirect: &[CallSite], unexplained: &[f64]) -
         {
             let taken = left.min(calls);
             open.remove(&(left, site));
-            let is_certain = (left == calls && calls > 1) || (open.is_empty() && left >= calls);
+            let is_certain =
+                (left == calls && calls > 1) || (are_all_ours && open.is_empty() && left >= calls);
             open.extend((left > taken).then_some((left - taken, site)));
             calls -= taken;
             guessed.push(CallSite {

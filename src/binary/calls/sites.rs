@@ -14,6 +14,9 @@ const BULK_FUNCTIONS: [&str; 7] = [
     "memcpy", "memmove", "memset", "memcmp", "bcmp", "strlen", "wcslen",
 ];
 
+/// How the symbol ends of the virtual function in which libstdc++ runs a `std::thread`.
+const THREAD_BODY: &str = "6_M_runEv";
+
 /// How control reaches a callee.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallKind {
@@ -127,7 +130,10 @@ impl<'a> Finder<'a> {
             let share = 1.0 / f64::from(code.copies(region));
             let control = decoded.flow_control();
             if matches!(decoded.mnemonic(), Mnemonic::Lea | Mnemonic::Mov) {
-                if let Some(Callee::Marked(to)) = self.address_in(function, instruction) {
+                let callee = self.address_in(function, instruction);
+                if let Some(Callee::Marked(to)) =
+                    callee.or_else(|| self.thread_in(function, instruction))
+                {
                     passed.push(site(
                         region,
                         to,
@@ -161,9 +167,9 @@ impl<'a> Finder<'a> {
             }
             let is_library = matches!(callee, Some(Callee::Unmarked(_)));
             let kept = passed.drain(..);
-            (sites.marked).extend(kept.filter(|it| is_library || self.is_outlined(it.to)));
+            (sites.marked).extend(kept.filter(|it| is_library || self.is_for_library(it.to)));
         }
-        (sites.marked).extend(passed.into_iter().filter(|it| self.is_outlined(it.to)));
+        (sites.marked).extend(passed.into_iter().filter(|it| self.is_for_library(it.to)));
 
         // The back end merges equal calls of several regions, so the block map is trusted first.
         let mut listed = Vec::from_iter((0..function.regions().len()).flat_map(|region| {
@@ -217,6 +223,20 @@ impl<'a> Finder<'a> {
         }
     }
 
+    /// The body of the `std::thread` whose table of virtual functions `instruction` loads.
+    fn thread_in(&self, caller: &BinaryFunction, it: &MachineInstruction) -> Option<Callee<'a>> {
+        let symbols = &self.binary.symbols[it.image];
+        let by_constant = || symbols.at(it.decoded.try_immediate(1).ok()?);
+        let target = symbols.target(&it.decoded).or_else(by_constant)?;
+        let class = target
+            .name
+            .mangled
+            .strip_prefix(b"_ZTVNSt6thread11_State_impl")?;
+        let arguments = str::from_utf8(class.strip_suffix(b"E")?).ok()?;
+        let body = format!("_ZNSt6thread11_State_impl{arguments}{THREAD_BODY}");
+        Some(self.by_name(caller, self.by_symbol.get_key_value(&*body)?.0))
+    }
+
     /// The function that `instruction` names.
     fn named_in(&self, caller: &BinaryFunction, it: &MachineInstruction) -> Option<Callee<'a>> {
         let target = self.binary.symbols[it.image].target(&it.decoded)?;
@@ -240,8 +260,9 @@ impl<'a> Finder<'a> {
         Callee::Marked(*own.unwrap_or(&namesakes[0]))
     }
 
-    /// Whether the compiler cut `function` out of another, for OpenMP's library to call.
-    fn is_outlined(&self, function: usize) -> bool {
-        self.binary.functions()[function].symbol().contains(".omp")
+    /// Whether only a library calls `function`: it is an OpenMP body, or that of a `std::thread`.
+    fn is_for_library(&self, function: usize) -> bool {
+        let symbol = self.binary.functions()[function].symbol();
+        symbol.contains(".omp") || symbol.ends_with(THREAD_BODY)
     }
 }

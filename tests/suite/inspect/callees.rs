@@ -145,6 +145,48 @@ fn totals_are_callgrinds_and_follow_the_region_of_interest() {
 }
 
 #[test]
+fn a_loop_that_calls_has_all_its_own_instructions_and_no_others() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.c",
+        "void g(unsigned x) {}
+         void (*volatile p)(unsigned) = g;
+         int main(int c, char **v) {
+           for (unsigned i = 0; i < c * 100000; i++) p(i % 7 + i % 11 + i % 13);
+         }",
+    );
+    let truth = sandbox.sh(
+        "pimcc -O2 --pim-marker=count a.c; ./a.out; clang -O2 a.c -o plain
+         valgrind -q --tool=callgrind --toggle-collect=main --callgrind-out-file=out ./plain
+         sed -n 's/^summary: //p' out",
+    );
+    let totals = sandbox.rows("profile a.out pimcc.counts --show totals");
+    let ratio = number(&totals[0], "executed") as f64 / truth.trim().parse::<f64>().unwrap();
+    assert!((0.95..1.05).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn a_std_thread_belongs_to_the_function_that_starts_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.cc",
+        "#include <thread>
+         int (*volatile pointer)(int) = [](int x) { return x + 1; };
+         [[gnu::noinline]] int cheap() { return pointer(1) + pointer(2); }
+         [[gnu::noinline]] void spawn() {
+           std::thread([] { for (volatile int i = 0; i < 1000000; i = i + 1) {} }).join();
+         }
+         int main() { spawn(); return cheap() != 5; }",
+    );
+    for flags in ["-O2", "-O0", "-O2 -fPIC", "-O2 -fno-pic -no-pie"] {
+        sandbox.sh(&format!("pimcc++ {flags} --pim-marker=count a.cc; ./a.out"));
+        let functions = sandbox.rows("profile a.out pimcc.counts --show functions");
+        let share = |name| named(&functions, name)["with_callees"].as_f64().unwrap();
+        assert!(share("spawn") > 99.0 && share("cheap") < 1.0, "{flags}");
+    }
+}
+
+#[test]
 fn a_simulation_that_would_mislead_says_so() {
     let sandbox = built("");
     let blocks = sandbox.rows("blocks calls work");

@@ -144,6 +144,34 @@ fn the_prediction_is_within_a_tenth_of_callgrinds_count() {
 }
 
 #[test]
+fn the_prediction_for_unwinding_follows_its_depth() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.cc",
+        "#include <setjmp.h>
+         jmp_buf back;
+         volatile int depth = 12, sink;
+         [[gnu::noinline]] void deep(int left) { if (!left) LEAVE; deep(left - 1); sink = 0; }
+         [[gnu::noinline]] void once() { try { if (!ARRIVE) deep(depth); } catch (int) {} }
+         int main() { for (int i = 0; i < 500; i++) once(); }",
+    );
+    for (leave, arrive) in [("throw 1", "0"), ("longjmp(back, 1)", "_setjmp(back)")] {
+        sandbox.sh(&format!(
+            "build() {{ $@ -O2 '-DLEAVE={leave}' '-DARRIVE={arrive}' a.cc; }}
+             build pimcc++ --pim-marker=count; ./a.out
+             pimtool choose a.out pimcc.counts -o regions
+             build pimcc++ --pim-regions=regions -o marked; build clang++ -o normal"
+        ));
+        let added = instructions(&sandbox, "./marked") - instructions(&sandbox, "./normal");
+        let predicted = prediction(&sandbox).0;
+        assert!(
+            (predicted / added - 1.0).abs() < 0.1,
+            "{leave}: {predicted} for {added}"
+        );
+    }
+}
+
+#[test]
 fn just_those_regions_are_marked_in_any_kind() {
     let sandbox = counted();
     let entries: u64 = choose(&sandbox, "").values().sum();
