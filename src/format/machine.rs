@@ -87,7 +87,7 @@ pub struct CacheDesign {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TlbDesign {
-    #[serde(deserialize_with = "power_of_two::<_, 4, 65536>")]
+    #[serde(deserialize_with = "tlb_entries")]
     pub entries: u32,
     #[serde(deserialize_with = "power_of_two::<_, 1, 1048576>")]
     pub page_kilobytes: u32,
@@ -103,7 +103,7 @@ pub struct DramDesign {
     pub latency_ns: f64,
     #[serde(deserialize_with = "cycles")]
     pub directory_cycles: u32,
-    #[serde(deserialize_with = "power_of_two::<_, 1, 1024>")]
+    #[serde(deserialize_with = "whole::<_, 1, 1024>")]
     pub controllers: u32,
     #[serde(deserialize_with = "positive")]
     pub gigabytes_per_second: f64,
@@ -119,6 +119,18 @@ impl CacheDesign {
     pub fn sets(&self, line_bytes: u32) -> u64 {
         self.bytes() / u64::from(line_bytes * self.ways)
     }
+}
+
+impl TlbDesign {
+    /// Its sets and its ways: as few ways as can be, from four up.
+    pub fn shape(&self) -> (u32, u32) {
+        tlb_shape(self.entries)
+    }
+}
+
+fn tlb_shape(entries: u32) -> (u32, u32) {
+    let sets = 1 << entries.trailing_zeros().min((entries / 4).ilog2());
+    (sets, entries / sets)
 }
 
 impl Machine {
@@ -254,6 +266,14 @@ fn power_of_two<'a, D: Deserializer<'a>, const LEAST: u32, const MOST: u32>(
         .ok_or_else(expected)
 }
 
+fn tlb_entries<'a, D: Deserializer<'a>>(from: D) -> Result<u32, D::Error> {
+    let entries = whole::<D, 4, 65536>(from)?;
+    let expected = || D::Error::custom("expected a power of two times at most 16 ways");
+    (tlb_shape(entries).1 <= 16)
+        .then_some(entries)
+        .ok_or_else(expected)
+}
+
 fn positive<'a, D: Deserializer<'a>>(from: D) -> Result<f64, D::Error> {
     let number = f64::deserialize(from).ok();
     let expected = || D::Error::custom("expected a number from 0.01 to 10000");
@@ -293,6 +313,12 @@ mod tests {
                 "{error}"
             );
         }
+    }
+
+    #[test]
+    fn real_translation_buffers_fit() {
+        let shapes = [512, 1536, 72, 4].map(tlb_shape);
+        assert_eq!(shapes, [(128, 4), (256, 6), (8, 9), (1, 4)]);
     }
 
     #[test]

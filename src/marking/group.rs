@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::settings::Settings;
 use super::{carried, roles};
@@ -36,7 +36,9 @@ pub fn all<'m>(module: &'m Module, defaults: &Settings) -> Result<Vec<FileGroup<
             None => (defaults.clone(), source_of(module)),
         };
         Ok(FileGroup {
-            decisions: (settings.decisions.as_deref().map(Decisions::read)).transpose()?,
+            decisions: (settings.decisions.as_deref().map(Decisions::read))
+                .transpose()
+                .context("the decision file, from --pim-decisions or PIMPROFDECISION")?,
             chosen: (settings.regions.as_deref().map(ChosenRegions::read)).transpose()?,
             settings,
             source,

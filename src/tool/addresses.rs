@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -16,6 +17,7 @@ use crate::format::address_trace::{TraceFormat, TraceWriter};
 use crate::format::estimate::parse_region_id;
 use crate::format::ids::RegionId;
 use crate::format::machine::Machine;
+use crate::trace::own_rank;
 
 /// The options of `pimtool addresses`.
 #[derive(clap::Args)]
@@ -52,6 +54,14 @@ pub struct Args {
 impl Args {
     /// Runs the program, and writes the trace as it goes.
     pub fn run(self) -> Result<ExitCode> {
+        // A launcher may start pimtool for every rank, and only one is traced.
+        if own_rank().is_some_and(|rank| rank != self.rank) {
+            let error = Command::new(&self.command[0])
+                .args(&self.command[1..])
+                .stdout(io::stderr())
+                .exec();
+            return Err(error).with_context(|| format!("cannot run {}", self.command[0].display()));
+        }
         let mut machine = Machine::find(&self.machine)?;
         if self.format.models_last_level() {
             machine.drop_last_level();
@@ -142,7 +152,8 @@ impl Args {
         let marked = files.find(|it| Binary::parse(it).is_ok());
         let contents = marked.map_or_else(|| open(&self.command[0]), Ok)?;
         let binary = Binary::parse(&contents)?;
-        let function = binary.choose(name)?;
+        let function = (binary.choose(name))
+            .context("name a function of the program, or give a library's region by its ids")?;
         ensure!(
             !function.regions().is_empty(),
             "the function has no regions"

@@ -138,12 +138,10 @@ impl Caches {
                 traffic.dram_writes += u64::from(eviction.was_dirty);
                 self.evicted = eviction.line;
                 if self.controllers > 1 {
-                    let (counts, mask) = (
-                        &mut self.by_controller[user.region as usize],
-                        self.controllers - 1,
-                    );
-                    counts[line as usize & mask] += u64::from(!is_dirty_elsewhere);
-                    counts[eviction.line as usize & mask] += u64::from(eviction.was_dirty);
+                    let counts = &mut self.by_controller[user.region as usize];
+                    let controller = |line: u32| (line % self.controllers as u32) as usize;
+                    counts[controller(line)] += u64::from(!is_dirty_elsewhere);
+                    counts[controller(eviction.line)] += u64::from(eviction.was_dirty);
                 }
                 traffic.count(LEVELS)
             }

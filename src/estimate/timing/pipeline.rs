@@ -13,7 +13,6 @@ use crate::format::memory_stream::{CHOICES, COMPUTED, PAYLOAD_SHIFT, WRITES, rea
 /// A load that takes more cycles than this fills the window, and stops the core.
 const SLOW_LOAD: u32 = 30;
 const PORTS: usize = Port::Store as usize + 1;
-const TLB_WAYS: u32 = 4;
 const RECENT_STORES: usize = 256;
 
 /// The cycles that a load takes, by the level that has its line.
@@ -122,13 +121,14 @@ impl CorePipeline {
             core.load_units,
             core.store_units,
         ];
+        let (tlb_sets, tlb_ways) = machine.tlb.shape();
         Self {
             design: core,
             latencies: Latencies::new(machine),
             line_shift: machine.line_bytes.ilog2(),
             port_cycles: units.map(|units| 1.0 / units as f32),
             instruction_cycles: 1.0 / core.width as f32,
-            tlb: Sets::new(u64::from(machine.tlb.entries / TLB_WAYS), TLB_WAYS),
+            tlb: Sets::new(tlb_sets.into(), tlb_ways),
             page_shift: machine.tlb.page_kilobytes.ilog2() + 10,
             tlb_cycles: machine.tlb.miss_cycles,
             predictor: Predictor::default(),

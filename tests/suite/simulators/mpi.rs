@@ -66,6 +66,19 @@ fn each_rank_has_its_own_estimate() {
 }
 
 #[test]
+fn one_rank_is_traced_with_the_launcher_on_either_side() {
+    let sandbox = Sandbox::new();
+    let trace = "pimtool addresses --format ramulator-cpu-all --rank 1 --region work";
+    let lengths = sandbox.sh(&format!(
+        "{LOCAL}; {BUILD} --pim-marker=memory
+         {trace} -o inside mpirun -n 2 ./a.out; mpirun -n 2 {trace} -o outside ./a.out
+         wc -l < inside; wc -l < outside"
+    ));
+    let lengths = Vec::from_iter(lengths.lines());
+    assert!(lengths[0] == lengths[1] && lengths[0] != "0", "{lengths:?}");
+}
+
+#[test]
 fn each_rank_has_its_own_counts() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!(
