@@ -5,7 +5,7 @@ use super::candidates::Candidates;
 use super::cold;
 use super::nesting::WorkNesting;
 use super::overhead::PER_ENTRY;
-use crate::format::chosen::RegionKind;
+use crate::format::chosen::{LARGE_FUNCTION_BLOCKS, RegionKind};
 
 /// The part of the budget that is spent. The rest allows for the prediction's error.
 const SPENT: f64 = 0.9;
@@ -17,9 +17,7 @@ const COLD_PART: f64 = 0.01;
 /// out anew each time that the excess over the budget has shrunk by this part.
 const STEP: f64 = 0.125;
 /// Markers on the edges of a loop can change how LLVM allocates the whole function's registers.
-/// In a function of this many blocks, such as an interpreter, that can cost more than all markers.
-const LARGE_FUNCTION_BLOCKS: usize = 500;
-/// So a loop there is a region only if it sets apart at least this part of the function's work.
+/// So a loop in a large function is a region only if it sets apart at least this part of the work.
 const TELLING_PART: f64 = 0.01;
 /// The part of a function's instructions that the markers of its first loop may add to it.
 const LAYOUT_PART: f64 = 0.05;

@@ -126,6 +126,14 @@ fn add_function(
         list[owners[block]].instructions += measured[block].executed;
         list[owners[block]].blocks += 1;
     }
+    // An exception ends the loops around its handler, which then starts them again.
+    for block in
+        (0..regions.len()).filter(|&it| function.callees(it).any(|it| it == "__cxa_begin_catch"))
+    {
+        for header in function.loops_around(block) {
+            list[owners[header]].entries += measured[block].count as f64;
+        }
+    }
     for inner in (first..list.len()).rev() {
         if let Some(outer) = list[inner].parent {
             list[outer].blocks += list[inner].blocks;

@@ -22,6 +22,10 @@ const TABLE: IdTable = IdTable {
     version: 1,
 };
 
+/// In a function of this many blocks, such as an interpreter, a change in how LLVM lays it out can
+/// cost more than all markers.
+pub const LARGE_FUNCTION_BLOCKS: usize = 500;
+
 /// What a row marks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RegionKind {

@@ -11,7 +11,7 @@ use super::survey::FunctionFinding;
 use super::x86_64::asm::Asm;
 use super::x86_64::guard::RoiGuard;
 use super::x86_64::{FunctionToMark, Kind, Spot, Writer, emit_roi_code};
-use super::{tail_calls, unwinding};
+use super::{sparing, tail_calls, unwinding};
 use crate::format::chosen::RegionKind;
 use crate::format::decisions::{Decisions, Side};
 use crate::format::frame_notes::{Note, NotedRegion, Open, Protocol};
@@ -63,6 +63,13 @@ impl<'m> Job<'_, 'm> {
             super::memory::record(function, runtime)?;
         }
 
+        let has_one_state = match regions {
+            Some(regions) if !self.found.is_roi && !surroundings.splits_functions => {
+                sparing::prepare(function, regions)?
+            }
+            _ => false,
+        };
+
         let mut prelude = None;
         if surroundings.has_notes {
             unwinding::require_unwind_table(function)?;
@@ -81,9 +88,7 @@ impl<'m> Job<'_, 'm> {
             outlasts_tail_calls,
             program_ends: &self.found.program_ends,
             unwinder_ends_regions: self.kind.protocol != Protocol::Silent,
-            spares_code: regions.is_some_and(|it| it.are_chosen)
-                && !self.found.is_roi
-                && !surroundings.splits_functions,
+            has_one_state,
         })?;
 
         let mut writer = self

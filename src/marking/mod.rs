@@ -20,6 +20,7 @@ mod roles;
 mod selection;
 mod settings;
 mod site;
+mod sparing;
 mod support;
 mod survey;
 mod tail_calls;

@@ -27,8 +27,8 @@ pub struct Coverage<'a, 'm> {
     pub program_ends: &'a [Instruction<'m>],
     /// Whether the support ends a frame's blocks and loops before a landing pad runs.
     pub unwinder_ends_regions: bool,
-    /// Whether the function's code should stay as clang has it, as far as that can be.
-    pub spares_code: bool,
+    /// Whether the note at the entry [can hold for all blocks](super::sparing).
+    pub has_one_state: bool,
 }
 
 /// The sites of `plan`'s function in the order of its blocks. The first is at its entry.
@@ -45,9 +45,7 @@ pub fn place<'m>(plan: &Coverage<'_, 'm>) -> Result<Vec<MarkerSite<'m>>> {
         plan,
         only_predecessors,
         sites: FxHashMap::default(),
-        has_one_state: false,
     };
-    placer.has_one_state = plan.spares_code && blocks.iter().all(|&it| placer.keeps_base(it));
     // Edges first: their steps come before those of the block that they lead to.
     let deferred =
         (blocks.iter().map(|&block| placer.place_edges(block))).collect::<Result<Vec<_>>>()?;
@@ -66,9 +64,6 @@ struct Placer<'a, 'm> {
     /// For each block, the one block that leads to it, if there is just one.
     only_predecessors: FxHashMap<Block<'m>, Option<Block<'m>>>,
     sites: FxHashMap<Block<'m>, Vec<MarkerSite<'m>>>,
-    /// Whether the entry's note can hold for all blocks. They then need no notes of their own, which
-    /// would keep the back end from merging their ends. The support knows an epilogue by its bytes.
-    has_one_state: bool,
 }
 
 impl<'m> Placer<'_, 'm> {
@@ -78,14 +73,7 @@ impl<'m> Placer<'_, 'm> {
 
     /// Whether what is open at a place depends on the notes near it.
     fn needs_notes_throughout(&self) -> bool {
-        !self.has_one_state && (!self.plan.base.is_empty() || self.plan.regions.is_some())
-    }
-
-    /// Whether `block` has just the base open, at each of its calls and up to any return.
-    fn keeps_base(&self, block: Block<'m>) -> bool {
-        let exit = block.terminator().and_then(|last| self.exit_of(last));
-        self.inside(block) == self.plan.base
-            && exit.is_none_or(|(before, _)| before.opcode() == Opcode::Ret)
+        !self.plan.has_one_state && (!self.plan.base.is_empty() || self.plan.regions.is_some())
     }
 
     fn inside(&self, block: Block<'m>) -> Vec<Open> {
@@ -152,7 +140,7 @@ impl<'m> Placer<'_, 'm> {
 
         let is_entry = Some(block) == self.plan.function.entry();
         let restarts =
-            block.is_exception_pad() && self.plan.unwinder_ends_regions && !self.has_one_state;
+            block.is_exception_pad() && self.plan.unwinder_ends_regions && !self.plan.has_one_state;
         if is_entry {
             self.change(top, &[], &inside);
         } else if self.blocks_are_regions() || restarts {
@@ -189,7 +177,7 @@ impl<'m> Placer<'_, 'm> {
         match (&exit, on_leaving) {
             (Some((before, left_open)), _) => {
                 self.change_if_needed(*before, &inside, left_open);
-                if self.has_one_state {
+                if self.plan.has_one_state {
                     // This is for whichever block comes after the return.
                     self.change(*before, &inside, &inside);
                 }

@@ -175,7 +175,7 @@ impl Walk {
 }
 
 /// Whether the code at `pc` only leaves its frame and returns. Its end markers have then run,
-/// whatever its note says.
+/// whatever its note says. `marking/sparing.rs` relies on this.
 ///
 /// # Safety
 /// `pc` must be the start of an instruction.
@@ -183,12 +183,16 @@ impl Walk {
 #[inline(never)]
 unsafe fn is_in_epilogue(mut pc: usize) -> bool {
     const RET: u8 = 0xc3;
-    loop {
+    const MOST_INSTRUCTIONS: usize = 16;
+    for _ in 0..MOST_INSTRUCTIONS {
         // SAFETY: each byte that is read belongs to the instruction, given those before it.
         let byte = |at: usize| unsafe { *(at as *const u8) };
         let has_prefix = byte(pc) & 0xf0 == 0x40;
         pc += usize::from(has_prefix);
-        pc += match byte(pc) {
+        let length = match byte(pc) {
+            // jmp, to an epilogue that several returns share
+            0xeb => 2 + isize::from(byte(pc + 1).cast_signed()),
+            0xe9 => 5 + i32::from_le_bytes([1, 2, 3, 4].map(|at| byte(pc + at))) as isize,
             // pop
             0x58..=0x5f => 1,
             // mov and xor between registers
@@ -201,7 +205,9 @@ unsafe fn is_in_epilogue(mut pc: usize) -> bool {
             0xc5 if byte(pc + 2) == 0x77 => 3,
             other => return other == RET,
         };
+        pc = pc.wrapping_add_signed(length);
     }
+    false
 }
 
 /// Reads words of a stack that may be corrupt.

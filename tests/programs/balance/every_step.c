@@ -27,19 +27,29 @@ static void on_step(int number, siginfo_t *info, void *context) {
 
 __attribute__((noinline)) static int leaf(int n) { return sink += n; }
 
+#define FOUR(statement) statement statement statement statement
+
 __attribute__((noinline)) int interrupted(int n) {
   volatile char frame[200];
   int sum = frame[n] = 0;
+  // This never runs, and makes the function large.
+  if (n & 2) {
+    FOUR(FOUR(FOUR(FOUR(if (sink) sink = leaf(n);))))
+  }
   if (__builtin_expect(n & 1, 0))
     sum = leaf(n) * leaf(n + 1);
   sink = leaf(sum);
-  return sum;
+#ifdef RETURNS_CONSTANT
+  return 1;
+#else
+  return sum * n + 3;
+#endif
 }
 
 int main(void) {
   struct sigaction action = {.sa_sigaction = on_step, .sa_flags = SA_SIGINFO | SA_NODEFER};
   sigaction(SIGTRAP, &action, NULL);
-  for (volatile int steps = 1; steps < 100; steps++) {
+  for (volatile int steps = 1; steps_left <= 0; steps++) {
     steps_left = steps;
     if (!sigsetjmp(back, 0)) {
       START_STEPPING();
@@ -49,5 +59,5 @@ int main(void) {
     if (open_regions != 0)
       return printf("%d regions are open after %d steps\n", open_regions, steps) > 0;
   }
-  return steps_left <= 0 || markers == 0;
+  return markers == 0;
 }

@@ -110,6 +110,24 @@ fn a_large_functions_loop_is_a_region_only_if_it_sets_work_apart() {
 }
 
 #[test]
+fn a_loop_is_entered_again_by_each_exception_that_it_catches() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "a.cc",
+        "volatile int sink;
+         [[gnu::noinline]] void work(int i) { sink = i; if (i % 100 == 0) throw i; }
+         int main() { for (int i = 0; i < 1000; i++) try { work(i); } catch (int) { sink = 0; } }",
+    );
+    sandbox.sh("pimcc++ -O2 -g --pim-marker=count a.cc -o counting; ./counting");
+    let entries = choose(&sandbox, "--min-length 100 --budget 1000");
+    sandbox.sh("pimcc++ -O2 --pim-regions=regions a.cc");
+    let events = sandbox.events("./a.out");
+    let starts = events.iter().filter(|it| it.command == 1024 && it.rbx != 1);
+    assert_eq!(entries["main:3"], 11);
+    assert_eq!(starts.count() as u64, entries.values().sum::<u64>());
+}
+
+#[test]
 fn the_choice_is_for_the_region_of_interest() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!(
@@ -272,12 +290,28 @@ fn a_function_region_adds_only_its_markers_to_clangs_code() {
 }
 
 #[test]
-fn a_jump_from_any_instruction_of_a_function_region_keeps_the_balance() {
+fn a_jump_from_any_instruction_of_a_function_without_notes_keeps_the_balance() {
     let sandbox = Sandbox::new();
-    for flags in ["-O2", "-O2 -fno-omit-frame-pointer", "-O0"] {
+    for (flags, has_plain_epilogue) in [
+        ("-O2", true),
+        ("-Os -DRETURNS_CONSTANT -fno-omit-frame-pointer", true),
+        ("-O2 -fstack-protector-strong", false),
+        ("-O2 -fzero-call-used-regs=all", false),
+        ("-O0", false),
+    ] {
         let cc = format!("pimcc {flags} $PROGRAMS/balance/every_step.c");
         choose_function(&sandbox, &cc, "interrupted");
-        sandbox.sh(&format!("{cc} --pim-regions=regions; ./a.out"));
+        let notes = sandbox.sh(&format!(
+            "{cc} --pim-regions=regions -S -o - | sed -n '/^interrupted:/,/endproc/p' | grep -c cfi_escape"
+        ));
+        assert_eq!(
+            notes.trim().parse::<u32>().unwrap() < 20,
+            has_plain_epilogue,
+            "{flags}"
+        );
+        if has_plain_epilogue {
+            sandbox.sh(&format!("{cc} --pim-regions=regions; ./a.out"));
+        }
     }
 }
 
