@@ -126,13 +126,14 @@ impl Check<'_> {
     }
 
     pub fn record(&mut self, thread: &mut SimulatedThread, mut event: Event) -> Result<()> {
-        if self.remaining == 0 {
+        let action = event.action();
+        // OpenMP's library has marks of its own for SDE.
+        if self.remaining == 0 || (event.simulator == Simulator::Sde && action == Action::Other) {
             return Ok(());
         }
         self.remaining -= 1;
         let run = &mut self.report.runs[thread.run];
         run.events += 1;
-        let action = event.action();
         let is_switch = self.counts_switches
             && event.simulator == Simulator::Sniper
             && matches!(action, Action::Start | Action::End)

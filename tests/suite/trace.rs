@@ -142,6 +142,14 @@ fn each_fault_fails_the_check_and_is_named() {
 }
 
 #[test]
+fn the_marks_of_openmps_library_do_not_pass_for_markers() {
+    let report = Sandbox::new().fails(
+        "clang -O2 -fopenmp $PROGRAMS/marking/pagerank.c; OMP_NUM_THREADS=2 pimtool trace ./a.out 256",
+    );
+    assert!(report.contains("no marker ran"), "{report}");
+}
+
+#[test]
 fn the_programs_own_failure_and_output_are_its_own() {
     let sandbox = build("");
     assert_eq!(
