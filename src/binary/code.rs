@@ -5,7 +5,7 @@ use iced_x86::{Decoder, DecoderOptions};
 use super::function::BinaryFunction;
 use super::instruction::{MachineInstruction, Notes, Role};
 use super::symbols::Symbols;
-use super::{flow, markers};
+use super::{flow, markers, ways};
 use crate::format::elf::MarkedBody;
 
 /// gem5's operations are this and two more bytes. No processor knows them.
@@ -15,8 +15,8 @@ const GEM5_PREFIX: &[u8] = &[0x0f, 0x04];
 pub struct Code {
     /// Every instruction of every copy of the function, in the file's order.
     pub instructions: Vec<MachineInstruction>,
-    /// For each region, how many start markers it has: the back end may copy a block.
-    copies: Vec<u32>,
+    /// For each region, the instruction at which each of its copies starts: the back end may copy a block.
+    copies: Vec<Vec<usize>>,
 }
 
 impl Code {
@@ -59,15 +59,20 @@ impl Code {
 
     /// For each region, how many instructions of the program it has.
     pub fn sizes(&self) -> Vec<usize> {
-        self.count(|role| role != Role::Marker)
+        let mut sizes = vec![0; self.copies.len()];
+        let counted = self
+            .instructions
+            .iter()
+            .filter(|it| it.role != Role::Marker);
+        counted
+            .filter_map(|it| it.region)
+            .for_each(|region| sizes[region] += 1);
+        sizes
     }
 
     /// For each block, about how many instructions of the program run each time that it does.
     pub fn path_lengths(&self) -> Vec<f64> {
-        let lengths = self.count(|role| role == Role::Program).into_iter();
-        (lengths.zip(&self.copies))
-            .map(|(length, &copies)| length as f64 / f64::from(copies.max(1)))
-            .collect()
+        ways::mean_lengths(&self.instructions, &self.copies)
     }
 
     /// How many instructions one of Sniper's markers takes on average, if the code has any.
@@ -83,16 +88,7 @@ impl Code {
 
     /// How many times the back end has laid out `region`.
     pub(super) fn copies(&self, region: usize) -> u32 {
-        self.copies[region].max(1)
-    }
-
-    fn count(&self, counts: impl Fn(Role) -> bool) -> Vec<usize> {
-        let mut totals = vec![0; self.copies.len()];
-        let counted = self.instructions.iter().filter(|it| counts(it.role));
-        for region in counted.filter_map(|it| it.region) {
-            totals[region] += 1;
-        }
-        totals
+        self.copies[region].len().max(1) as u32
     }
 }
 

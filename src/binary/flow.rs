@@ -16,14 +16,14 @@ use crate::format::elf::Mark;
 /// How many instructions to follow in search of a region. Code between regions is far shorter.
 const MAX_GLUE: usize = 256;
 
-/// Sets each instruction's region, and returns how many start markers each region has.
+/// Sets each instruction's region, and returns where each copy of each region starts.
 pub(super) fn assign_regions(
     code: &mut [MachineInstruction],
     bodies: &[(Range<usize>, Notes)],
     function: &BinaryFunction,
-) -> Vec<u32> {
+) -> Vec<Vec<usize>> {
     let mut flow = Flow::new(code, bodies, function);
-    let mut copies = vec![0; function.regions().len()];
+    let mut copies = vec![Vec::new(); function.regions().len()];
     for (body, notes) in bodies {
         flow.apply_notes(body, notes, &mut copies);
     }
@@ -90,7 +90,7 @@ impl<'c, 'f> Flow<'c, 'f> {
         }
     }
 
-    fn apply_notes(&mut self, body: &Range<usize>, notes: &Notes, copies: &mut [u32]) {
+    fn apply_notes(&mut self, body: &Range<usize>, notes: &Notes, copies: &mut [Vec<usize>]) {
         let (mut previous, mut previous_open) = (None, None);
         let mut holds_entry = false;
         // Where only some loops are marked, the other code is treated as one more region, `outside`.
@@ -115,8 +115,8 @@ impl<'c, 'f> Flow<'c, 'f> {
             holds_entry |= number == 0;
             // The first note behind a marker is that marker's. Any other restates what is open.
             if offset > 0 && since != Some(at) && self.code[at - 1].role == Role::Marker {
-                copies[region] += 1;
                 let start = self.start_of_region(at - 1, since_open);
+                copies[region].push(start);
                 for instruction in &mut self.code[start..at] {
                     instruction.region = Some(region);
                 }
@@ -182,16 +182,21 @@ impl<'c, 'f> Flow<'c, 'f> {
     /// The region for the code at `at`, to which `from` leads. Code on the way out of a loop does not
     /// run each time round, so it goes to the block that it leads to.
     fn region_on_edge(&self, from: usize, at: usize) -> usize {
-        let depth = |region: usize| self.function.regions().get(region).map(|it| it.loop_depth);
-        let may_leave_loop = self.function.has_blocks() && depth(from) > Some(0);
+        let loops = |region| self.function.loops_around(region);
+        let Some(header) = Some(from)
+            .filter(|_| self.function.has_blocks())
+            .and_then(|it| loops(it).next())
+        else {
+            return from;
+        };
         let is_straight = |it: &MachineInstruction| {
             it.region.is_some() || it.decoded.flow_control() != FlowControl::ConditionalBranch
         };
-        let path = self
-            .path_from(at)
-            .take_while(|it| may_leave_loop && is_straight(it));
+        let path = self.path_from(at).take_while(|it| is_straight(it));
         let ahead = { path }.find_map(|it| it.region);
-        ahead.filter(|&to| depth(to) < depth(from)).unwrap_or(from)
+        ahead
+            .filter(|&to| !loops(to).any(|it| it == header))
+            .unwrap_or(from)
     }
 
     /// Gives a region to padding, and to the code that only a jump table or the unwinder reaches.

@@ -32,7 +32,10 @@ pub(super) fn recognise(
                 claim(&mut code[at..end]);
             }
             Mark::Open(Some(_)) if is_counted && at > 0 && is_increment(&code[at - 1]) => {
-                code[at - 1].role = Role::Marker;
+                // Without optimisation, the counters' address is loaded again for each increment.
+                let base = code[at - 1].decoded.memory_base();
+                let is_reloaded = at > 1 && is_load_from_frame(&code[at - 2], base);
+                claim(&mut code[at - 1 - usize::from(is_reloaded)..at]);
             }
             Mark::Open(_) => {}
         }
@@ -226,6 +229,12 @@ fn is_increment(instruction: &MachineInstruction) -> bool {
         instruction.decoded.mnemonic(),
         Mnemonic::Inc | Mnemonic::Add
     ) && instruction.decoded.op0_kind() == OpKind::Memory
+}
+
+fn is_load_from_frame(instruction: &MachineInstruction, register: Register) -> bool {
+    let decoded = &instruction.decoded;
+    (decoded.mnemonic(), decoded.op0_register()) == (Mnemonic::Mov, register)
+        && matches!(decoded.memory_base(), Register::RBP | Register::RSP)
 }
 
 fn is_region(function: &BinaryFunction, number: u64) -> bool {

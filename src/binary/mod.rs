@@ -27,6 +27,7 @@ pub mod profile;
 mod source;
 mod source_files;
 mod symbols;
+mod ways;
 
 pub use code::Code;
 pub use file::{Binary, Position};

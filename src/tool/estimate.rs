@@ -157,7 +157,7 @@ fn warn(machine: &Machine, run: &ModelRun) {
         if rank.estimate.unmarked_share >= NOTABLE_UNMARKED_SHARE {
             own.push(format!(
                 "at least {:.0}% of the run is in code that is not marked, such as libraries, and is left out",
-                100.0 * rank.estimate.unmarked_share
+                (100.0 * rank.estimate.unmarked_share).floor().min(99.0)
             ));
         }
         let prefix = number.map_or(String::new(), |number| format!("rank {number}: "));

@@ -48,8 +48,9 @@ pub(super) fn guess(known: &Graph, indirect: &[CallSite], unexplained: &[f64]) -
         {
             let taken = left.min(calls);
             open.remove(&(left, site));
-            let is_certain =
-                (left == calls && calls > 1) || (are_all_ours && open.is_empty() && left >= calls);
+            let is_only_match =
+                left == calls && calls > 1 && open.range((left, 0)..(left + 1, 0)).next().is_none();
+            let is_certain = is_only_match || (are_all_ours && open.is_empty() && left >= calls);
             open.extend((left > taken).then_some((left - taken, site)));
             calls -= taken;
             guessed.push(CallSite {

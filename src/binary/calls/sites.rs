@@ -62,6 +62,19 @@ impl UnmarkedCall {
     pub fn is_bulk(&self) -> bool {
         BULK_FUNCTIONS.contains(&self.symbol.as_str())
     }
+
+    /// Whether the callee only runs when something has gone wrong.
+    pub fn is_for_failure(&self) -> bool {
+        let parts = [
+            "_Unwind_Resume",
+            "terminate",
+            "__throw_",
+            "__assert",
+            "__stack_chk_fail",
+        ];
+        self.symbol == "abort"
+            || (self.symbol.starts_with('_') && parts.iter().any(|it| self.symbol.contains(it)))
+    }
 }
 
 /// All calls of a binary, in the order of their callers. The counts are for one run of a region.

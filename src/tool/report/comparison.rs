@@ -32,6 +32,8 @@ pub struct Placed {
     pub switches: HashMap<Position, Vec<(Option<Position>, u64)>>,
     /// The run's time with everything on the CPU, with everything on PIM, and as placed.
     pub times_ns: [f64; 3],
+    /// The side of each of the model's regions, those that are in no function included.
+    pub sides: Vec<Side>,
 }
 
 impl SideBySide {
@@ -108,6 +110,7 @@ impl SideBySide {
             effects: located.effects(&sides, costs),
             switches,
             times_ns: [model.time_on(Side::Cpu), model.time_on(Side::Pim), time_ns],
+            sides,
         });
     }
 }

@@ -124,10 +124,15 @@ impl ReportData<'_> {
         let (measure, mut facts) = (profile.measure(), Vec::new());
         let total = profile.total_heat();
         let mut add = |label: &str, value: String| facts.push((label.to_owned(), value));
-        let on_pim = comparison.sides.values().filter(|&&it| it == Side::Pim);
-        match comparison.sides.is_empty() {
+        // With a model, this counts the same regions as `pimtool solve`.
+        let (sides, regions) = match &comparison.placed {
+            Some(placed) => (placed.sides.clone(), placed.sides.len()),
+            None => (comparison.sides.values().copied().collect(), regions),
+        };
+        let on_pim = sides.iter().filter(|&&it| it == Side::Pim).count();
+        match sides.is_empty() {
             true => add("regions", regions.to_string()),
-            false => add("regions on PIM", format!("{} of {regions}", on_pim.count())),
+            false => add("regions on PIM", format!("{on_pim} of {regions}")),
         }
         match (&comparison.placed, &comparison.pim) {
             (

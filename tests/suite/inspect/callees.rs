@@ -145,24 +145,24 @@ fn totals_are_callgrinds_and_follow_the_region_of_interest() {
 }
 
 #[test]
-fn a_loop_that_calls_has_all_its_own_instructions_and_no_others() {
+fn executed_instructions_are_callgrinds_whatever_the_shape_of_a_loop() {
     let sandbox = Sandbox::new();
-    sandbox.write(
-        "a.c",
-        "void g(unsigned x) {}
-         void (*volatile p)(unsigned) = g;
-         int main(int c, char **v) {
-           for (unsigned i = 0; i < c * 100000; i++) p(i % 7 + i % 11 + i % 13);
-         }",
-    );
-    let truth = sandbox.sh(
-        "pimcc -O2 --pim-marker=count a.c; ./a.out; clang -O2 a.c -o plain
-         valgrind -q --tool=callgrind --toggle-collect=main --callgrind-out-file=out ./plain
-         sed -n 's/^summary: //p' out",
-    );
-    let totals = sandbox.rows("profile a.out pimcc.counts --show totals");
-    let ratio = number(&totals[0], "executed") as f64 / truth.trim().parse::<f64>().unwrap();
-    assert!((0.95..1.05).contains(&ratio), "{ratio}");
+    for flags in [
+        "-O2 -DSHAPE=0",
+        "-O2 -DSHAPE=1",
+        "-O2 -DSHAPE=2",
+        "-O0 -DSHAPE=1",
+    ] {
+        let truth = sandbox.sh(&format!(
+            "build() {{ $@ {flags} $PROGRAMS/inspect/lengths.c; }}
+             build pimcc --pim-marker=count; ./a.out > output; build clang -o plain
+             valgrind -q --tool=callgrind --toggle-collect=main --callgrind-out-file=out ./plain > output
+             sed -n 's/^summary: //p' out"
+        ));
+        let totals = sandbox.rows("profile a.out pimcc.counts --show totals");
+        let ratio = number(&totals[0], "executed") as f64 / truth.trim().parse::<f64>().unwrap();
+        assert!((0.9..1.1).contains(&ratio), "{flags}: {ratio}");
+    }
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn two_simulations_stand_side_by_side_with_what_solve_says() {
     sandbox.sh("pimtool report search pim/pimprofstats.out cpu/pimprofstats.out");
     let mut page = Browser::open(&sandbox);
     let summary = page.text("#summary dd");
-    assert_eq!(summary, "3 of 11|40.0 ms|16.2 ms|6.25 ms|6.40x");
+    assert_eq!(summary, "3 of 12|40.0 ms|16.2 ms|6.25 ms|6.40x");
     assert!(
         page.text("#inputs")
             .contains("CPU run: cpu/pimprofstats.out")
