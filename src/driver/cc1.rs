@@ -231,15 +231,24 @@ impl Cc1 {
         self.last_with(Effect::Report).is_some()
     }
 
-    /// llc's flags for this job, or the option that llc cannot be told about. If `is_only_choice`, such
-    /// options are left out.
-    pub fn llc_flags(&self, is_only_choice: bool) -> Result<Vec<OsString>, String> {
-        let level = match self.value("-O").map(OsStr::as_bytes) {
+    pub fn is_at_level_0(&self) -> bool {
+        self.machine_level() == "-O0"
+    }
+
+    /// llc's flag for the job's level of optimisation.
+    fn machine_level(&self) -> &'static str {
+        match self.value("-O").map(OsStr::as_bytes) {
             None | Some(b"0") => "-O0",
             Some(b"" | b"1" | b"g") => "-O1",
             Some(b"2" | b"s" | b"z") => "-O2",
             Some(_) => "-O3",
-        };
+        }
+    }
+
+    /// llc's flags for this job, or the option that llc cannot be told about. If `is_only_choice`, such
+    /// options are left out.
+    pub fn llc_flags(&self, is_only_choice: bool) -> Result<Vec<OsString>, String> {
+        let level = self.machine_level();
         let mut flags: Vec<OsString> = vec![level.into()];
         if !self.has("-mrelocation-model") {
             flags.push("-relocation-model=pic".into());

@@ -118,6 +118,7 @@ impl Request<'_> {
             emulates_tls: cc1.has("-femulated-tls"),
             stays_ir: product.is_ir(),
             is_for_reading: product != Product::Object,
+            is_unoptimised: !product.is_ir() && cc1.is_at_level_0() && !cc1.has("-mllvm"),
             splits_functions: cc1.mentions("-fsplit-machine-functions")
                 || cc1.mentions("-fbasic-block-sections="),
             lacks_unwind_tables: cc1.mentions("-exception-model=sjlj"),

@@ -11,7 +11,7 @@ use super::survey::FunctionFinding;
 use super::x86_64::asm::Asm;
 use super::x86_64::guard::RoiGuard;
 use super::x86_64::{FunctionToMark, Kind, Spot, Writer, emit_roi_code};
-use super::{sparing, tail_calls, unwinding};
+use super::{isolation, sparing, tail_calls, unwinding};
 use crate::format::chosen::RegionKind;
 use crate::format::decisions::{Decisions, Side};
 use crate::format::frame_notes::{Note, NotedRegion, Open, Protocol};
@@ -27,6 +27,8 @@ pub struct Surroundings {
     pub splits_functions: bool,
     /// Whether people may read the markers as text.
     pub is_for_reading: bool,
+    /// Whether the back end is known to run as it does at `-O0`.
+    pub is_unoptimised: bool,
 }
 
 /// A function that is to be marked.
@@ -95,7 +97,16 @@ impl<'m> Job<'_, 'm> {
             .kind
             .writer
             .map(|new| new(&self.subject(surroundings), runtime));
+        let isolates = surroundings.is_unoptimised
+            && regions.is_some_and(FunctionRegions::are_blocks)
+            && writer.as_ref().is_some_and(|it| it.gains_by_isolation())
+            && isolation::suits(function);
         for (position, site) in sites.iter().enumerate() {
+            let spot = Spot {
+                before: site.before,
+                spares_rcx: site.spares_rcx,
+                is_isolated: isolates && isolation::is_possible(site),
+            };
             let mut asm = Asm::new(Builder::before(site.before));
             asm.prefers_bytes = !surroundings.is_for_reading;
             if position == 0 {
@@ -109,7 +120,17 @@ impl<'m> Job<'_, 'm> {
                 asm.line(personality);
                 asm.note(&Note::Function(self.id(), self.kind.protocol));
             }
-            self.write(site, &mut asm, &mut writer, surroundings.has_notes, runtime)?;
+            self.write(
+                site,
+                &spot,
+                &mut asm,
+                &mut writer,
+                surroundings.has_notes,
+                runtime,
+            )?;
+            if spot.is_isolated {
+                isolation::complete(site)?;
+            }
         }
         writer.map_or(Ok(()), |mut writer| writer.finish())
     }
@@ -117,6 +138,7 @@ impl<'m> Job<'_, 'm> {
     fn write(
         &self,
         site: &MarkerSite<'m>,
+        spot: &Spot<'m>,
         asm: &mut Asm<'m>,
         writer: &mut Option<Box<dyn Writer<'m> + 'm>>,
         has_notes: bool,
@@ -143,11 +165,7 @@ impl<'m> Job<'_, 'm> {
             };
             match (open, &mut *writer, &self.guard) {
                 (Some(Open::Region(region)), Some(writer), _) => {
-                    let spot = Spot {
-                        before: site.before,
-                        spares_rcx: site.spares_rcx,
-                    };
-                    writer.mark(asm, &spot, region, ends)?
+                    writer.mark(asm, spot, region, ends)?
                 }
                 (Some(Open::Roi), _, Some(guard)) => {
                     flush(writer, asm)?;

@@ -8,6 +8,7 @@ mod for_passes;
 mod function;
 mod group;
 mod identity;
+mod isolation;
 mod locations;
 mod memory;
 mod module;

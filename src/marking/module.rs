@@ -26,6 +26,8 @@ pub struct Marking {
     pub stays_ir: bool,
     /// Whether the result is IR or assembly, in which people may read the markers.
     pub is_for_reading: bool,
+    /// Whether the back end is known to run as it does at `-O0`.
+    pub is_unoptimised: bool,
     /// Whether the back end may spread a function over several sections.
     pub splits_functions: bool,
     /// Whether exceptions use `setjmp`, in which case there are no unwind tables to hold notes.
@@ -64,6 +66,7 @@ impl ModulePass for Marking {
             has_notes: is_elf(&triple) && !self.lacks_unwind_tables,
             splits_functions: self.splits_functions,
             is_for_reading: self.is_for_reading,
+            is_unoptimised: self.is_unoptimised,
         };
 
         // Every id is taken before anything changes.

@@ -9,11 +9,10 @@ use anyhow::Result;
 
 use super::regions::FunctionRegions;
 use super::tail_calls;
+use super::x86_64::has_plain_convention;
 use crate::format::chosen::LARGE_FUNCTION_BLOCKS;
 use crate::ir::{Builder, Function, Instruction, Opcode, Type};
 
-/// LLVM's numbers for the conventions `ccc` and `fastcc`.
-const PLAIN_CONVENTIONS: [u32; 2] = [0, 8];
 /// The attributes that put more code between the end marker and the return.
 const LONGER_EPILOGUE: [&str; 5] = [
     "optnone",
@@ -59,7 +58,7 @@ fn has_plain_epilogue(function: Function<'_>) -> bool {
     let returns_in_memory = function
         .parameter_attributes(0)
         .is_some_and(|it| it.has("sret"));
-    PLAIN_CONVENTIONS.contains(&function.calling_convention())
+    has_plain_convention(function)
         && !returns_in_memory
         && !LONGER_EPILOGUE.iter().any(|it| attributes.has(it))
         && !(LONGER_EPILOGUE_STRINGS.iter()).any(|it| attributes.get_string(it).is_some())

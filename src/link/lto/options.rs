@@ -109,7 +109,7 @@ pub fn key(line: &Line) -> Option<Vec<u8>> {
 }
 
 /// The options that go to LLVM itself.
-fn for_llvm(line: &Line) -> impl Iterator<Item = &OsStr> {
+pub fn for_llvm(line: &Line) -> impl Iterator<Item = &OsStr> {
     (line.values("mllvm plugin-opt")).filter(|option| option.as_bytes().starts_with(b"-"))
 }
 

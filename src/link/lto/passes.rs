@@ -20,8 +20,10 @@ pub struct LinkPasses<'a> {
     marking: Marking,
     /// Whether the link itself asks for markers and nothing else.
     is_only_marking: bool,
-    /// The pipelines built so far, by the names of the user's passes.
-    pipelines: Mutex<HashMap<Vec<String>, Pipeline>>,
+    /// Whether the line has options for LLVM itself, which may change how the back end runs.
+    tunes_llvm: bool,
+    /// The pipelines built so far, by the names of the user's passes and whether they are for level 0.
+    pipelines: Mutex<HashMap<(Vec<String>, bool), Pipeline>>,
 }
 
 impl<'a> LinkPasses<'a> {
@@ -32,6 +34,7 @@ impl<'a> LinkPasses<'a> {
             emulates_tls: options::emulates_tls(line),
             stays_ir: false,
             is_for_reading: false,
+            is_unoptimised: false,
             splits_functions: options::splits_functions(line),
             lacks_unwind_tables: false,
         };
@@ -41,6 +44,7 @@ impl<'a> LinkPasses<'a> {
             is_only_marking: is_only_marking(&pipeline)
                 && asked.print_after.is_empty()
                 && !asked.time_passes,
+            tunes_llvm: options::for_llvm(line).next().is_some(),
             request,
             marking,
             pipelines: Mutex::default(),
@@ -66,7 +70,7 @@ impl<'a> LinkPasses<'a> {
         let carried = carried::passes(module)?;
         // Early passes have already run on code that pimcc compiled. Other code gets them here.
         let needs_early_passes = carried.is_none();
-        let pipeline = self.pipeline(carried.unwrap_or_default())?;
+        let pipeline = self.pipeline(carried.unwrap_or_default(), is_at_level_0)?;
         if is_at_level_0 && is_only_marking(&pipeline) {
             declare_unoptimised(module)?;
         }
@@ -78,7 +82,7 @@ impl<'a> LinkPasses<'a> {
         Ok((changed, is_only_marking(&pipeline)))
     }
 
-    fn pipeline(&self, mut passes: Passes) -> Result<Pipeline> {
+    fn pipeline(&self, mut passes: Passes, is_at_level_0: bool) -> Result<Pipeline> {
         let asked = &self.request.passes;
         // Loading a plugin runs its code, and an input file may come from anyone.
         let is_given = |plugin: &Path| {
@@ -96,16 +100,20 @@ impl<'a> LinkPasses<'a> {
         }
         passes.add(Passes::of(asked)?);
         let mut pipelines = (self.pipelines.lock()).unwrap_or_else(PoisonError::into_inner);
-        if let Some(pipeline) = pipelines.get(&passes.names) {
+        let key = (passes.names, is_at_level_0);
+        if let Some(pipeline) = pipelines.get(&key) {
             return Ok(pipeline.clone());
         }
         let options = PipelineOptions {
-            passes: passes.names.clone(),
+            passes: key.0.clone(),
             ..asked.clone()
         };
-        let marking = self.marking.clone().passes();
-        let pipeline = pipeline_with(&self.request.registry, &options, marking)?;
-        Ok(pipelines.entry(passes.names).or_insert(pipeline).clone())
+        let marking = Marking {
+            is_unoptimised: is_at_level_0 && !self.tunes_llvm,
+            ..self.marking.clone()
+        };
+        let pipeline = pipeline_with(&self.request.registry, &options, marking.passes())?;
+        Ok(pipelines.entry(key).or_insert(pipeline).clone())
     }
 }
 

@@ -54,6 +54,8 @@ pub struct Spot<'m> {
     pub before: Instruction<'m>,
     /// Whether the block's own code leaves rcx alone, so that a value can stay there.
     pub spares_rcx: bool,
+    /// Whether no register holds a value there.
+    pub is_isolated: bool,
 }
 
 /// Writes the markers of one function, in the order of its blocks.
@@ -66,6 +68,11 @@ pub trait Writer<'m> {
         region: NotedRegion,
         ends: bool,
     ) -> Result<()>;
+
+    /// Whether its markers are quicker to compile where they are [isolated](Spot::is_isolated).
+    fn gains_by_isolation(&self) -> bool {
+        false
+    }
 
     /// Adds the rest of a marker. A signal may come at any instruction, so the note that says what
     /// is now `open` must directly follow the one that the simulator sees.

@@ -57,7 +57,7 @@ impl<'m> Writer<'m> for SelfContained {
     fn mark(
         &mut self,
         asm: &mut Asm<'m>,
-        _: &Spot<'m>,
+        spot: &Spot<'m>,
         region: NotedRegion,
         ends: bool,
     ) -> Result<()> {
@@ -76,10 +76,16 @@ impl<'m> Writer<'m> for SelfContained {
         if self.parks_rbx {
             asm.line("mov %r11,%rbx");
         }
-        asm.clobber("={ax}");
-        asm.clobber(if self.parks_rbx { "={r11w}" } else { "={bx}" });
-        asm.clobber("={cx}");
+        if !spot.is_isolated {
+            asm.clobber("={ax}");
+            asm.clobber(if self.parks_rbx { "={r11w}" } else { "={bx}" });
+            asm.clobber("={cx}");
+        }
         Ok(())
+    }
+
+    fn gains_by_isolation(&self) -> bool {
+        true
     }
 }
 

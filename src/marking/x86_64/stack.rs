@@ -37,3 +37,10 @@ fn moves_stack(instruction: Instruction<'_>) -> bool {
             }
         })
 }
+
+/// Whether `function` passes values and saves registers as C does.
+pub fn has_plain_convention(function: Function<'_>) -> bool {
+    const C: u32 = 0;
+    const FAST: u32 = 8;
+    matches!(function.calling_convention(), C | FAST)
+}

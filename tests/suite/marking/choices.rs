@@ -204,6 +204,26 @@ fn other_simulators_get_their_own_bytes_and_no_regions() {
 }
 
 #[test]
+fn unoptimised_markers_that_name_no_registers_change_nothing() {
+    let sandbox = Sandbox::new();
+    for build in [
+        "pimcc $PROGRAMS/balance/shapes.c",
+        "pimcc -g --pim-marker=pimprof-classic $PROGRAMS/balance/jumps.c",
+        "pimcc++ -fPIC $PROGRAMS/balance/exceptions.cc",
+    ] {
+        // Any option for LLVM turns the short cut off.
+        let [quick, plain] = ["", "-mllvm -regalloc=fast"].map(|option| {
+            let bare = sandbox.sh(&format!(
+                "{build} {option} --pim-print-after=markers 2> ir; grep -cE 'call void asm.*(quad|movabs)' ir || true"
+            ));
+            (bare.trim() != "0", sandbox.sh("./a.out"), sandbox.events("./a.out"))
+        });
+        assert!(quick.0 && !plain.0, "{build}");
+        assert!(quick.1 == plain.1 && quick.2 == plain.2, "{build}");
+    }
+}
+
+#[test]
 fn markers_that_pimcc_assembles_are_those_that_it_prints() {
     Sandbox::new().sh(
         "# The assembler pads with other no-ops than the compiler.
