@@ -128,9 +128,9 @@ impl Backend {
         self.command.clone().with(["-o"]).with([output, input])
     }
 
-    /// Lets the tool load now, for a run that is to come.
-    pub fn prepare(&self, session: &Session) {
-        session.prepare(self.tool);
+    /// Lets the tool load now, for this many `runs` that are to come.
+    pub fn prepare(&self, session: &Session, runs: usize) {
+        session.prepare_several(self.tool, runs);
     }
 
     /// Writes the code of `module` to `output`, and returns the tool's status and messages.
@@ -196,7 +196,7 @@ impl Backend {
         };
         let partition = Partition::new(module, costs, self.split == Split::Always)?;
         safety::check(module, self.may_bind_exports)?;
-        session.prepare_several(self.tool, 2);
+        self.prepare(session, 2);
 
         let folder = input.folder.path();
         let files: Vec<_> = (0..partition.count)

@@ -44,8 +44,8 @@ const FORCED_PARTS: usize = 3;
 /// A split pays only if it takes this much off the longest run of the back end.
 const LEAST_GAIN: usize = 10_000;
 
-/// The back end of the first part is waiting already, while that of a second part has yet to load.
-const LOADING: usize = 20_000;
+/// How much later than the first part a second one starts, as its bitcode is written later.
+const SECOND_PARTS_DELAY: usize = 4_000;
 
 /// What must be emitted together: a COMDAT group, or one definition with its aliases.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -214,7 +214,7 @@ fn deal<'m>(
     let mut parts = HashMap::new();
     for unit in units {
         let (cost, part) = (costs[&unit], loads.len() - 1);
-        let delay = if wanted == 2 { LOADING } else { 0 };
+        let delay = if wanted == 2 { SECOND_PARTS_DELAY } else { 0 };
         let share = (loads[part] + left + delay) / (wanted - part);
         if part + 1 < wanted && loads[part] > 0 && loads[part] + cost / 2 > share {
             loads.push(0);

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
@@ -20,6 +21,10 @@ use crate::toolchain::output::StagedOutput;
 use crate::toolchain::process::CommandLine;
 use crate::toolchain::report;
 use crate::toolchain::session::Session;
+use crate::toolchain::workers::has_idle_core;
+
+/// A front end that takes this long is likely to give a module that is split in two.
+const LONG_FRONT_END: Duration = Duration::from_millis(50);
 
 /// Runs `compile`. If it `is_last`, the process is about to exit and need not free its memory.
 pub fn run(
@@ -33,7 +38,14 @@ pub fn run(
     if let Some((backend, obstacle)) = &compile.backend
         && (obstacle.is_none() || head_start.is_some())
     {
-        backend.prepare(session);
+        backend.prepare(session, 1);
+        let is_long = |started: &HeadStart| started.outlasts(LONG_FRONT_END);
+        if backend.reason_to_stay_whole().is_none()
+            && head_start.as_ref().is_some_and(is_long)
+            && has_idle_core()
+        {
+            backend.prepare(session, 2);
+        }
     }
     let mut run = Run {
         compile,

@@ -11,9 +11,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use memchr::memmem;
+use rustix::event::{PollFd, PollFlags, poll};
 
 use super::cc1::{Cc1, Product};
 use super::plan::{Request, Step, Work};
@@ -44,6 +46,7 @@ pub struct HeadStart {
     stderr: PipeReader,
     diagnostics: Vec<u8>,
     ir: PathBuf,
+    since: Instant,
 }
 
 impl HeadStart {
@@ -83,6 +86,7 @@ impl HeadStart {
             stderr,
             diagnostics: Vec::new(),
             ir,
+            since: Instant::now(),
         };
 
         let job = restore(started.read_job()?, &luggage, &started.ir, output)?;
@@ -118,6 +122,15 @@ impl HeadStart {
                 return jobs::parse(entry.strip_prefix(messages::IN_PROCESS.as_bytes())?);
             }
         }
+    }
+
+    /// Waits until the front end has run for `time`, and tells whether it is still silently at work.
+    pub fn outlasts(&self, time: Duration) -> bool {
+        let left = time.saturating_sub(self.since.elapsed()).try_into().ok();
+        poll(
+            &mut [PollFd::new(&self.stderr, PollFlags::IN)],
+            left.as_ref(),
+        ) == Ok(0)
     }
 
     /// Waits for the front end, and moves its IR to `destination`. A crash gives `None`, as the

@@ -90,6 +90,17 @@ pub fn thread_count(limit: Option<NonZero<usize>>) -> usize {
     (limit.or(thread::available_parallelism().ok())).map_or(1, NonZero::get)
 }
 
+/// Whether some core would have nothing to do if this thread slept.
+pub fn has_idle_core() -> bool {
+    // The fourth word is the runnable threads, a slash, and all threads.
+    let loads = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let runnable = loads
+        .split([' ', '/'])
+        .nth(3)
+        .and_then(|it| it.parse().ok());
+    runnable.is_some_and(|runnable: usize| runnable <= thread_count(None))
+}
+
 /// Runs `work` on another thread while this one does `meanwhile`, and returns both results. If no
 /// thread can start, `work` comes afterwards.
 pub fn alongside<T: Send, U>(work: impl Fn() -> T + Sync, meanwhile: impl FnOnce() -> U) -> (T, U) {
