@@ -16,15 +16,13 @@ use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use self::stream::{
     Channel, Cursor, LOG_ENTRIES, MAX_RESERVED_WORDS, PIECE_WORDS, RING_WORDS, Ring, StreamEvent,
 };
-use crate::system::{self, MAP_FIXED, MMAP, READ_WRITE};
+use crate::system::{self, MAP_FIXED, MMAP, READ_WRITE, has_ended};
 
 const OPEN: usize = 2;
 const CLOSE: usize = 3;
 const LSEEK: usize = 8;
-const KILL: usize = 62;
 const GETTID: usize = 186;
 const FUTEX: usize = 202;
-const NO_SUCH_PROCESS: isize = -3;
 
 /// A signal handler may reserve between a check of the limit and its use, so there is room for two.
 const SLACK_WORDS: usize = 2 * MAX_RESERVED_WORDS;
@@ -198,11 +196,6 @@ fn map(path: usize) -> Option<&'static Channel> {
         return None;
     }
     Some(channel)
-}
-
-fn has_ended(pid: usize) -> bool {
-    // SAFETY: signal 0 is not sent.
-    unsafe { system::call(KILL, [pid, 0]) == NO_SUCH_PROCESS }
 }
 
 /// Sleeps for a moment, unless `flag` is or becomes something other than `value`.

@@ -207,3 +207,12 @@ extern "C" fn strlen() {
         "ret"
     )
 }
+
+/// Whether there is no process with this id any more.
+#[cfg(any(piece = "counters", piece = "memory"))]
+pub fn has_ended(pid: usize) -> bool {
+    const KILL: usize = 62;
+    const NO_SUCH_PROCESS: isize = -3;
+    // SAFETY: signal 0 is not sent.
+    unsafe { call(KILL, [pid, 0]) == NO_SUCH_PROCESS }
+}

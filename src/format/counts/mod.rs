@@ -7,7 +7,7 @@
 //!
 //! Counters run from the program's start to its end. When a named region of interest starts or
 //! ends, the program appends a chunk that says so, and a copy of each earlier chunk of its
-//! *family*: a process and those that were forked from it.
+//! *family*: a process and those that were forked from it, unless they have ended.
 
 mod layout;
 mod windows;
@@ -18,6 +18,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 
 use self::layout::{COUNTERS, ChunkHeader, MAGIC, ROI_END, ROI_START, VERSION};
+use self::windows::Window;
 use super::ids::{FunctionId, RegionId};
 
 /// The section in which the linker gathers a program's table.
@@ -74,10 +75,16 @@ impl Counts {
             let copy = |kind, time| copies.get(&(kind, time, chunk.identity())).copied();
             match windows.get(&chunk.header.family) {
                 Some(windows) => {
-                    for window in windows.iter().filter(|it| position < it.end_position) {
-                        let at_end = copy(ROI_END, window.times.end).unwrap_or(chunk);
-                        let counts = at_end.since(copy(ROI_START, window.times.start))?;
-                        add_to(&mut self.roi, &counts)?;
+                    for Window {
+                        times, positions, ..
+                    } in windows
+                    {
+                        let at_start = copy(ROI_START, times.start);
+                        // The counters of a process that has ended are not copied.
+                        if at_start.is_some() || positions.contains(&position) {
+                            let at_end = copy(ROI_END, times.end).unwrap_or(chunk);
+                            add_to(&mut self.roi, &at_end.since(at_start)?)?;
+                        }
                     }
                 }
                 // Version 1 knows no region of interest, so nothing of it is left out.

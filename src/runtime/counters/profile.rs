@@ -7,6 +7,9 @@ use super::layout::{COUNTERS, ChunkHeader, MAGIC, VERSION};
 use super::run::RunChoice;
 use crate::system::{self, MAP_FIXED, MMAP, READ_WRITE, call};
 
+/// No process id on Linux has more bits.
+const PID_BITS: u32 = 22;
+
 pub struct ProcessProfile {
     run: RunChoice,
     path: Text,
@@ -33,7 +36,7 @@ impl ProcessProfile {
     /// Goes on in a new process, which may have a file of its own. The result holds the file's lock.
     pub fn enter_process(&mut self, joins_run: bool) -> Option<Descriptor> {
         let start = start_time();
-        self.process = start.unwrap_or(0) << 22 ^ system::process_id() as u64;
+        self.process = start.unwrap_or(0) << PID_BITS ^ system::process_id() as u64;
         let is_own_file = self.run.write_path(&mut self.path);
         let file = Descriptor::for_appending(self.path.get())?;
         // Every mapping holds a shared lock, so the lock is free only when no process is counting.
@@ -97,7 +100,7 @@ impl ProcessProfile {
     }
 
     /// Notes an event of the region of interest, and copies the counters of every thread, library
-    /// and forked process of this family. Chunks that follow the note need no copy.
+    /// and living process of this family. Chunks that follow the note need no copy.
     pub fn record(&self, kind: u64) -> Option<()> {
         let (file, event) = (self.open()?, now());
         let note = ChunkHeader {
@@ -107,7 +110,8 @@ impl ProcessProfile {
         };
         let end = with_chunk(note.chunk_size()?, &|chunk| append_as(&file, chunk, note))?;
         for (offset, header) in headers(&file).take_while(|&(offset, _)| offset < end) {
-            if header.kind == COUNTERS && header.family == self.family {
+            let pid = header.process as usize % (1 << PID_BITS);
+            if header.kind == COUNTERS && header.family == self.family && !system::has_ended(pid) {
                 with_chunk(header.chunk_size()?, &|chunk| {
                     (file.read_at(offset, chunk) == chunk.len()).then_some(())?;
                     append_as(

@@ -46,10 +46,10 @@ fn each_forked_worker_counts_in_the_region_of_interest_that_it_enters() {
         "#include <sys/wait.h>
          #include <unistd.h>
          void tick(void) {}
-         void kernel(int pause) { tick(); usleep(pause); tick(); }
+         void kernel(int pause) { tick(); usleep(pause); tick(); if (EXITS && !pause) _exit(0); }
          int main(int count, char **overlap) {
            for (int worker = 0; worker < 3; worker++) {
-             if (count == 1) tick();
+             if (count == 1 && !EXITS) tick();
              if (!fork()) { kernel(worker * 20000); return 0; }
              if (count == 1) wait(0);
            }
@@ -57,10 +57,17 @@ fn each_forked_worker_counts_in_the_region_of_interest_that_it_enters() {
            tick();
          }",
     );
-    sandbox.sh("pimcc --pim-marker=count --pim-roi=kernel workers.c");
-    for run in ["./a.out", "./a.out overlap"] {
-        sandbox.sh(run);
-        assert_eq!(sandbox.calls("a.out pimcc.counts", "tick"), 6, "{run}");
+    for (exits, argument) in [(0, ""), (0, "overlap"), (1, "")] {
+        sandbox.sh(&format!(
+            "pimcc --pim-marker=count --pim-roi=kernel -DEXITS={exits} workers.c; ./a.out {argument}"
+        ));
+        assert_eq!(
+            sandbox.calls("a.out pimcc.counts", "tick"),
+            6,
+            "{exits} {argument}"
+        );
+        // No worker copies the counters of those before it.
+        assert!(!argument.is_empty() || sandbox.read("pimcc.counts").len() <= 22 * 4096);
     }
 }
 
