@@ -56,6 +56,12 @@ impl<'m> Function<'m> {
         }
     }
 
+    /// How many attributes the function itself has, of any kind.
+    pub fn attribute_count(self) -> usize {
+        // SAFETY: the function is live.
+        unsafe { LLVMGetAttributeCountAtIndex(self.raw, self.attributes().index) as usize }
+    }
+
     /// The attributes of a parameter, if it exists.
     pub fn parameter_attributes(self, index: usize) -> Option<Attributes<'m>> {
         self.attributes()

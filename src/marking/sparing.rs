@@ -6,6 +6,7 @@
 //! the functions whose epilogue it does know.
 
 use anyhow::Result;
+use memchr::memmem;
 
 use super::regions::FunctionRegions;
 use super::tail_calls;
@@ -13,19 +14,12 @@ use super::x86_64::has_plain_convention;
 use crate::format::chosen::LARGE_FUNCTION_BLOCKS;
 use crate::ir::{Builder, Function, Instruction, Opcode, Type};
 
-/// The attributes that put more code between the end marker and the return.
-const LONGER_EPILOGUE: [&str; 5] = [
-    "optnone",
-    "ssp",
-    "sspstrong",
-    "sspreq",
-    "fn_ret_thunk_extern",
-];
-const LONGER_EPILOGUE_STRINGS: [&str; 3] = [
-    "zero-call-used-regs",
-    "instrument-function-exit-inlined",
-    "function-instrument",
-];
+/// The attributes that are known to add no code between the end marker and the return.
+const HARMLESS: &str = "cold hot inlinehint memory minsize mustprogress nocallback nofree noinline \
+    nonlazybind norecurse noredzone nosync nounwind optsize uwtable willreturn";
+const HARMLESS_STRINGS: &str = "frame-pointer min-legal-vector-width no-infs-fp-math no-nans-fp-math \
+    no-signed-zeros-fp-math no-trapping-math probe-stack stack-protector-buffer-size target-cpu \
+    target-features tune-cpu";
 
 /// Whether the note at the entry of `function` can hold for all of it. If so, each returned value is
 /// made to be in a register before the end marker.
@@ -58,10 +52,19 @@ fn has_plain_epilogue(function: Function<'_>) -> bool {
     let returns_in_memory = function
         .parameter_attributes(0)
         .is_some_and(|it| it.has("sret"));
+    let flags = HARMLESS.split(' ').filter(|it| attributes.has(it));
+    let strings = HARMLESS_STRINGS
+        .split(' ')
+        .filter(|it| attributes.get_string(it).is_some());
+    // These features defend a return against speculation.
+    let features = attributes.get_string("target-features").unwrap_or_default();
+    let is_hardened = [&b"+lvi"[..], b"+seses"]
+        .iter()
+        .any(|it| memmem::find(features, it).is_some());
     has_plain_convention(function)
+        && flags.count() + strings.count() == function.attribute_count()
         && !returns_in_memory
-        && !LONGER_EPILOGUE.iter().any(|it| attributes.has(it))
-        && !(LONGER_EPILOGUE_STRINGS.iter()).any(|it| attributes.get_string(it).is_some())
+        && !is_hardened
 }
 
 /// Whether `exit` makes no call after the end marker, and returns at most one whole register.

@@ -201,6 +201,9 @@ unsafe fn is_in_epilogue(mut pc: usize) -> bool {
             0x83 if byte(pc + 1) == 0xc4 => 3,
             0x81 if byte(pc + 1) == 0xc4 => 6,
             0x8d if byte(pc + 1) == 0x65 => 3,
+            // lea N(%rsp),%rsp
+            0x8d if byte(pc + 1) == 0x64 => 4,
+            0x8d if byte(pc + 1) == 0xa4 => 7,
             // vzeroupper
             0xc5 if byte(pc + 2) == 0x77 => 3,
             other => return other == RET,

@@ -297,6 +297,8 @@ fn a_jump_from_any_instruction_of_a_function_without_notes_keeps_the_balance() {
         ("-Os -DRETURNS_CONSTANT -fno-omit-frame-pointer", true),
         ("-O2 -fstack-protector-strong", false),
         ("-O2 -fzero-call-used-regs=all", false),
+        ("-O2 -fsanitize=safe-stack", false),
+        ("-O2 -mlvi-cfi", false),
         ("-O0", false),
     ] {
         let cc = format!("pimcc {flags} $PROGRAMS/balance/every_step.c");
