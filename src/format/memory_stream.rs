@@ -183,17 +183,25 @@ pub enum StreamEvent {
     ShareLoop,
     /// The thread is about to wait for another thread or process to end.
     Join,
-    /// OpenMP has dealt the thread a chunk of a loop. The payload is the size of its team, or 0 if no
-    /// chunk was left.
+    /// OpenMP has dealt the thread a chunk of a loop. The payload is its [team](TEAM_NUMBER_SHIFT), or
+    /// 0 if no chunk was left.
     Chunk,
-    /// The thread starts an OpenMP task. The payload is the size of its team, or 0 as the task ends.
+    /// The thread starts an OpenMP task. The payload is its team, or 0 as the task ends.
     Task,
     /// The thread is about to wait for tasks.
     AwaitTasks,
+    /// The thread starts work that its team does one at a time. The payload is the team, or 0 if
+    /// another thread does that work.
+    AloneStart,
+    /// That work ends.
+    AloneEnd,
 }
 
+/// A team is its size, and from this bit up the number of its first thread in the team around it.
+pub const TEAM_NUMBER_SHIFT: u32 = 16;
+
 impl StreamEvent {
-    const ALL: [Self; 18] = [
+    const ALL: [Self; 20] = [
         Self::Nothing,
         Self::RegionStart,
         Self::RegionEnd,
@@ -212,12 +220,19 @@ impl StreamEvent {
         Self::Chunk,
         Self::Task,
         Self::AwaitTasks,
+        Self::AloneStart,
+        Self::AloneEnd,
     ];
 
     /// The event's first word.
     #[inline(always)]
     pub const fn word(self, payload: u64) -> u64 {
         payload << PAYLOAD_SHIFT | (self as u64) << 2 | EVENT
+    }
+
+    /// Whether it tells how threads share work or wait for each other. Those come last in the list.
+    pub const fn is_about_teams(self) -> bool {
+        self as u8 >= Self::Synchronize as u8
     }
 
     /// The event that starts with `word`, which is not a plain access or a step.

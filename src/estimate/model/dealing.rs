@@ -1,10 +1,12 @@
 //! Moves OpenMP's tasks, and the chunks of its dynamic loops, to the core that would be free first.
 //!
 //! The host deals them to whichever threads it happens to run, and it may have far fewer cores than
-//! the machine.
+//! the machine. Work that a team does one thread at a time goes to its first core, and so adds up.
+
+use std::ops::Range;
 
 use super::state::{MachineModel, Running};
-use crate::format::memory_stream::StreamEvent;
+use crate::format::memory_stream::{StreamEvent, TEAM_NUMBER_SHIFT};
 
 /// How busy the cores are.
 #[derive(Default)]
@@ -26,6 +28,8 @@ pub struct Dealer {
 pub struct Hand {
     /// For each task that it is in, the core that it was on before.
     cores_before_tasks: Vec<usize>,
+    /// For each piece of work that it does alone, the core that it was on before, and its own.
+    cores_before_alone: Vec<(usize, usize)>,
     /// Its part of what its core has been promised.
     promise: u64,
     loops: u64,
@@ -45,10 +49,25 @@ impl Dealer {
         self.loads[core] += total - std::mem::replace(&mut self.counted, total);
     }
 
+    /// The cores of a `team`, or none if it has one thread. Teams within one team lie side by side.
+    fn cores_of(&self, team: u64) -> Range<usize> {
+        let (number, size) = (
+            team as usize >> TEAM_NUMBER_SHIFT,
+            team as usize % (1 << TEAM_NUMBER_SHIFT),
+        );
+        let first = number * size % self.loads.len();
+        first
+            ..self
+                .loads
+                .len()
+                .min(first + if size > 1 { size } else { 0 })
+    }
+
     /// The least busy core of a `team`, unless the thread is alone in it.
     fn choose(&mut self, team: u64, hand: &mut Hand) -> Option<usize> {
-        let cores = (0..self.loads.len().min(team as usize)).filter(|_| team > 1);
-        let core = cores.min_by_key(|&core| self.loads[core] + self.promised[core])?;
+        let core = self
+            .cores_of(team)
+            .min_by_key(|&core| self.loads[core] + self.promised[core])?;
         // Other threads may choose before this one's work has been read.
         self.deals += 1;
         hand.promise = self.loads.iter().sum::<u64>() / self.deals + 1;
@@ -79,6 +98,16 @@ impl MachineModel<'_> {
                 core = Some(thread.own_core);
             }
             (StreamEvent::Chunk, _) => core = dealer.choose(team, hand),
+            (StreamEvent::AloneStart, 1..) => {
+                hand.cores_before_alone.push((thread.core, thread.own_core));
+                core = dealer.cores_of(team).next();
+                thread.own_core = core.unwrap_or(thread.own_core);
+            }
+            (StreamEvent::AloneEnd, _) => {
+                if let Some((before, own)) = hand.cores_before_alone.pop() {
+                    (core, thread.own_core) = (Some(before), own);
+                }
+            }
             (StreamEvent::ShareLoop, _) if !is_in_task && thread.core == thread.own_core => {
                 hand.loops += 1;
                 starts_afresh = hand.loops > dealer.loops;

@@ -181,11 +181,7 @@ impl MachineModel<'_> {
             StreamEvent::Join => self.has_joined = true,
             _ => {}
         }
-        use StreamEvent::{AwaitTasks, Chunk, Parallel, ShareLoop, Synchronize, Task};
-        if matches!(
-            event,
-            AwaitTasks | Chunk | Parallel | ShareLoop | Synchronize | Task
-        ) {
+        if event.is_about_teams() {
             self.deal(running, event, payload);
         }
         Ok(())

@@ -35,6 +35,8 @@ pub struct ModelledThread {
     /// The core that it runs on. That is its own, except in work that is dealt to another.
     pub(super) core: usize,
     pub(super) own_core: usize,
+    /// The core that it started on.
+    first_core: usize,
     pub(super) hand: Hand,
     /// Its open regions, each with what pairs it with its end.
     open: Vec<(u64, Nesting)>,
@@ -142,6 +144,7 @@ impl<'a> MachineModel<'a> {
         ModelledThread {
             core,
             own_core: core,
+            first_core: core,
             hand: Hand::default(),
             open: Vec::new(),
             innermost: OUTSIDE,
@@ -163,7 +166,7 @@ impl<'a> MachineModel<'a> {
     }
 
     pub fn end_thread(&mut self, thread: &ModelledThread) {
-        self.cores_of_ended.push(thread.own_core);
+        self.cores_of_ended.push(thread.first_core);
     }
 
     /// Notes that a process has left its region of interest, or has ended.

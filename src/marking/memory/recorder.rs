@@ -111,7 +111,7 @@ fn record_segment<'m>(
         step = at_end.binary(Opcode::Add, step, held)?;
     }
     words.push((segment.last, step));
-    words.extend(dealing::word_after(segment, is_in_task).map(|word| (segment.last, word)));
+    words.extend(dealing::words_after(segment, is_in_task).map(|word| (segment.last, word)));
     ensure!(
         words.len() <= MAX_RESERVED_WORDS,
         "one instruction makes too many accesses to record"
@@ -125,7 +125,7 @@ fn record_segment<'m>(
     for (index, (before, word)) in words.into_iter().enumerate() {
         room.write(Builder::before(before), index, word)?;
     }
-    if segment.tag.calls_out && synchronization(segment.last).is_none() {
+    if segment.tag.calls_out && synchronization(segment.last).is_none() && !may_spin(segment.last) {
         room.note_call(at_end)?;
     }
     Ok(())
@@ -144,6 +144,13 @@ fn choices<'m>(segment: &IrSegment<'m>) -> Vec<Value<'m>> {
     }
     conditions.truncate(CHOICES.count_ones() as usize);
     conditions
+}
+
+/// Whether `instruction` may spin on a host with few cores, which says nothing about the program.
+fn may_spin(instruction: Instruction<'_>) -> bool {
+    let names = ["__kmpc_", "omp_", "pthread_spin_", "pthread_mutex_"];
+    (instruction.as_call())
+        .is_some_and(|call| names.iter().any(|it| call.callee().name_starts_with(it)))
 }
 
 fn synchronization(instruction: Instruction<'_>) -> Option<StreamEvent> {

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::words::short_comparison;
 use crate::format::memory_tag::Tag;
 use crate::ir::{Block, Function, Instruction, Opcode};
 use crate::marking::site::real_call;
@@ -10,6 +11,7 @@ use crate::marking::{roi, tail_calls};
 
 /// A longer segment is cut, so that its words fit one reservation.
 const MAX_WEIGHT: usize = 100;
+const RANGE_WEIGHT: usize = 4;
 /// The most blocks that only jump which are followed to find a successor.
 const MAX_EMPTY_BLOCKS: usize = 100;
 
@@ -109,7 +111,8 @@ fn cut_block<'m>(block: Block<'m>, segments: &mut Vec<IrSegment<'m>>) {
             returns_to_next: goes_on && callee.is_some(),
             calls_out: callee
                 .flatten()
-                .is_some_and(|callee| callee.is_declaration()),
+                .is_some_and(|callee| callee.is_declaration())
+                && short_comparison(last).is_none(),
             arithmetic: body
                 .iter()
                 .map(|&it| arithmetic(it))
@@ -136,11 +139,11 @@ fn weight_of(instruction: Instruction<'_>) -> usize {
             .memory_accesses()
             .into_iter()
             .map(|access| match access.fixed_size() {
-                _ if access.is_range() => 4,
+                _ if access.is_range() => RANGE_WEIGHT,
                 Some(_) => 1,
                 None => 64,
             });
-    weights.sum()
+    weights.sum::<usize>() + short_comparison(instruction).map_or(0, |_| 2 * RANGE_WEIGHT)
 }
 
 /// The operations that `instruction` does on numbers, counting each lane of a vector.

@@ -19,6 +19,9 @@ pub fn of<'m>(instruction: Instruction<'m>, tag: &mut Tag) -> Result<Vec<Value<'
         values: Vec::new(),
         tag,
     };
+    for (address, size) in short_comparison(instruction).into_iter().flatten() {
+        words.moves(AccessKind::Load, address, size)?;
+    }
     let is_long_range = |it: MemoryAccess<'_>| {
         it.is_range() && it.fixed_size().is_none_or(|size| size > MAX_INLINE_BYTES)
     };
@@ -40,6 +43,21 @@ pub fn of<'m>(instruction: Instruction<'m>, tag: &mut Tag) -> Result<Vec<Value<'
     Ok(words.values)
 }
 
+/// The two ranges that `instruction` reads, if it is a comparison that the back end may expand.
+pub fn short_comparison(instruction: Instruction<'_>) -> Option<[(Value<'_>, u64); 2]> {
+    let call = instruction.as_call()?;
+    call.called_function()
+        .filter(|it| it.has_name("memcmp") || it.has_name("bcmp"))?;
+    let [left, right, size] = Vec::from_iter(call.arguments())[..] else {
+        return None;
+    };
+    let size = size.as_u64().filter(|&size| size <= MAX_INLINE_BYTES)?;
+    let are_pointers = [left, right]
+        .iter()
+        .all(|it| it.ty().address_space() == Some(0));
+    are_pointers.then_some([(left, size), (right, size)])
+}
+
 struct Words<'a, 'm> {
     builder: Builder<'m>,
     values: Vec<Value<'m>>,
@@ -57,23 +75,29 @@ impl<'m> Words<'_, 'm> {
         match (span.size.as_u64(), writes) {
             (_, false) if is_long_range => self.event(StreamEvent::ReadRange, span),
             (_, true) if is_long_range => self.event(StreamEvent::WriteRange, span),
-            (Some(size), _) if access.is_range() => (0..size)
-                .step_by(MOVE_BYTES as usize)
-                .try_for_each(|at| self.plain(access, span, at, MOVE_BYTES.min(size - at))),
-            (Some(size @ 1..=MAX_ACCESS_BYTES), _) => self.plain(access, span, 0, size),
+            (Some(size), _) if access.is_range() => self.moves(access.kind(), span.address, size),
+            (Some(size @ 1..=MAX_ACCESS_BYTES), _) => {
+                self.plain(access.kind(), span.address, 0, size)
+            }
             (_, false) => self.event(StreamEvent::ReadLanes, span),
             (_, true) => self.event(StreamEvent::WriteLanes, span),
         }
     }
 
+    /// The plain accesses with which the back end goes through `size` bytes.
+    fn moves(&mut self, kind: AccessKind, address: Value<'m>, size: u64) -> Result<()> {
+        let mut offsets = (0..size).step_by(MOVE_BYTES as usize);
+        offsets.try_for_each(|at| self.plain(kind, address, at, MOVE_BYTES.min(size - at)))
+    }
+
     fn plain(
         &mut self,
-        access: MemoryAccess<'m>,
-        span: Span<'m>,
+        kind: AccessKind,
+        address: Value<'m>,
         offset: u64,
         size: u64,
     ) -> Result<()> {
-        let (kind, loads, stores) = match access.kind() {
+        let (kind, loads, stores) = match kind {
             AccessKind::Load => (0, 1, 0),
             AccessKind::Store => (WRITES, 0, 1),
             AccessKind::Update => (WRITES | UPDATES, 1, 1),
@@ -81,9 +105,9 @@ impl<'m> Words<'_, 'm> {
         self.tag.loads += loads;
         self.tag.stores += stores;
         self.tag.bytes += (loads + stores) * size as u16;
-        let computed = if is_fixed(span.address) { 0 } else { COMPUTED };
+        let computed = if is_fixed(address) { 0 } else { COMPUTED };
         self.address(
-            span.address,
+            address,
             offset << PAYLOAD_SHIFT | computed | (size - 1) << SIZE_SHIFT | kind,
         )
     }

@@ -61,7 +61,7 @@ fn dealt_work_spreads_over_the_team_on_a_host_with_one_core() {
         ));
         let rows = Rows::parse(
             &sandbox.sh("one=$(taskset -cp $$ | sed -E 's/.*: ([0-9]+).*/\\1/')
-             taskset -c $one pimtool estimate --machine pim --format json ./a.out"),
+             OMP_MAX_ACTIVE_LEVELS=2 taskset -c $one pimtool estimate --machine pim --format json ./a.out"),
         );
         let times = rows.named("work").filter_map(|it| it["time_ns"].as_f64());
         times.sum::<f64>()
@@ -74,6 +74,14 @@ fn dealt_work_spreads_over_the_team_on_a_host_with_one_core() {
         ("num_threads(4)", "for schedule(dynamic)", 256, 4.0),
         ("num_threads(1)", "for schedule(dynamic)", 256, 1.0),
         ("master", "taskloop grainsize(1)", 2, 2.0),
+        ("", "single", 8, 1.0),
+        ("num_threads(2)", "critical", 256, 0.5),
+        (
+            "num_threads(3)",
+            "parallel for num_threads(4) schedule(dynamic)",
+            256,
+            4.0,
+        ),
     ] {
         // The order in which the host ran the threads still moves a chunk or two.
         let ratio = time(team, share, rows) / (even * 32.0 / cores);
@@ -104,6 +112,25 @@ fn a_wait_for_stores_is_no_gain_while_the_stores_stay() {
     let main = Vec::from_iter(rows.named("main"));
     assert!(main[0]["time_ns"].as_f64() > Some(1e6), "{rows:?}");
     assert!(main[1]["program_gain"].as_f64() < Some(1.005), "{rows:?}");
+}
+
+#[test]
+fn a_comparison_that_the_back_end_expands_is_recorded() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "keys.c",
+        "#include <string.h>
+         char left[1000][32], right[1000][32];
+         __attribute__((noinline)) int equal(void) {
+           int count = 0;
+           for (int i = 0; i < 1000; i++) count += !memcmp(left[i], right[i], 32);
+           return count;
+         }
+         int main(void) { return equal() != 1000; }",
+    );
+    sandbox.sh(&format!("{BUILD} keys.c"));
+    let rows = Rows::of(&sandbox, "--machine cpu ./a.out");
+    assert_eq!(rows.get("equal", ["loads", "bytes"]), [4000, 64000]);
 }
 
 #[test]
