@@ -30,7 +30,7 @@ __attribute__((noinline)) static int leaf(int n) { return sink += n; }
 #define FOUR(statement) statement statement statement statement
 
 __attribute__((noinline)) int interrupted(int n) {
-  volatile char frame[200];
+  volatile unsigned char frame[200];
   int sum = frame[n] = 0;
   // This never runs, and makes the function large.
   if (n & 2) {
