@@ -182,7 +182,7 @@ impl<'a> BinaryFunction<'a> {
     /// The headers of the loops that hold `region`, innermost first.
     pub fn loops_around(&self, region: usize) -> impl Iterator<Item = usize> {
         let regions = self.regions();
-        let innermost = regions[region].in_loop.and_then(|it| self.region_index(it));
+        let innermost = (regions.get(region)).and_then(|it| self.region_index(it.in_loop?));
         iter::successors(innermost, move |&header| {
             let parent = self.region_index(regions[header].parent_loop?)?;
             // A damaged map could make a loop its own ancestor.
