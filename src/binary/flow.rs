@@ -183,17 +183,15 @@ impl<'c, 'f> Flow<'c, 'f> {
     /// run each time round, so it goes to the block that it leads to.
     fn region_on_edge(&self, from: usize, at: usize) -> usize {
         let loops = |region| self.function.loops_around(region);
-        let Some(header) = Some(from)
-            .filter(|_| self.function.has_blocks())
-            .and_then(|it| loops(it).next())
-        else {
+        let Some(header) = loops(from).next().filter(|_| self.function.has_blocks()) else {
             return from;
         };
-        let is_straight = |it: &MachineInstruction| {
-            it.region.is_some() || it.decoded.flow_control() != FlowControl::ConditionalBranch
-        };
-        let path = self.path_from(at).take_while(|it| is_straight(it));
-        let ahead = { path }.find_map(|it| it.region);
+        let branches =
+            |it: &MachineInstruction| it.decoded.flow_control() == FlowControl::ConditionalBranch;
+        let end = self
+            .path_from(at)
+            .find(|it| it.region.is_some() || branches(it));
+        let ahead = end.and_then(|it| it.region);
         ahead
             .filter(|&to| !loops(to).any(|it| it == header))
             .unwrap_or(from)

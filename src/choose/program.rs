@@ -1,7 +1,7 @@
 //! Turns a counting build and its counts into candidates.
 
 use super::candidates::{Calls, Candidates, RegionCandidate};
-use crate::binary::calls::{CallKind, WeighedCalls};
+use crate::binary::calls::{CallKind, WeighedCalls, is_std_thread_body};
 use crate::binary::prediction::loop_entries;
 use crate::binary::profile::{Measured, Profile};
 use crate::binary::{Binary, BinaryFunction, Position};
@@ -166,6 +166,6 @@ fn starts_thread(function: &BinaryFunction) -> bool {
     let ending = parts.find(|part| !part.bytes().all(|it| it.is_ascii_digit()));
     (symbol.contains('.') && ending.is_some_and(|it| OPENMP_BODIES.contains(&it)))
         // These are how libstdc++ and libc++ run a std::thread.
-        || (symbol.starts_with("_ZNSt6thread11_State_impl") && symbol.ends_with("6_M_runEv"))
+        || is_std_thread_body(symbol)
         || (symbol.starts_with("_ZNSt3__114__thread_proxy"))
 }

@@ -99,7 +99,7 @@ impl<'m> Job<'_, 'm> {
             .map(|new| new(&self.subject(surroundings), runtime));
         let isolates = surroundings.is_unoptimised
             && regions.is_some_and(FunctionRegions::are_blocks)
-            && writer.as_ref().is_some_and(|it| it.gains_by_isolation())
+            && writer.as_ref().is_some_and(|it| it.allows_isolation())
             && isolation::suits(function);
         for (position, site) in sites.iter().enumerate() {
             let spot = Spot {

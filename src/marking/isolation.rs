@@ -7,7 +7,7 @@
 use anyhow::Result;
 
 use super::site::{MarkerEvent, MarkerSite};
-use super::x86_64::{has_plain_convention, may_reserve_rbx};
+use super::x86_64::has_plain_convention;
 use crate::format::frame_notes::Open;
 use crate::ir::{Function, Opcode};
 
@@ -16,10 +16,7 @@ use crate::ir::{Function, Opcode};
 pub fn suits(function: Function<'_>) -> bool {
     // `asm goto` leaves its results in registers.
     let mut terminators = function.blocks().filter_map(|block| block.terminator());
-    has_plain_convention(function)
-        && terminators.all(|it| it.opcode() != Opcode::CallBr)
-        // A debugger would look for an array of variable length through an overwritten register.
-        && !may_reserve_rbx(function)
+    has_plain_convention(function) && terminators.all(|it| it.opcode() != Opcode::CallBr)
 }
 
 /// Whether `site` can be isolated: it is at its block's start, or before a jump that passes no value.

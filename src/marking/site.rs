@@ -29,3 +29,9 @@ pub struct MarkerSite<'m> {
 pub fn real_call(instruction: Instruction<'_>) -> Option<Call<'_>> {
     (instruction.as_call()).filter(|call| !call.is_intrinsic() && call.inline_asm().is_none())
 }
+
+/// Whether `instruction` calls a function whose name starts with one of `prefixes`.
+pub fn calls_any(instruction: Instruction<'_>, prefixes: &[&str]) -> bool {
+    let callee = instruction.as_call().map(|call| call.callee());
+    callee.is_some_and(|callee| prefixes.iter().any(|it| callee.name_starts_with(it)))
+}

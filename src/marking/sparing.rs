@@ -29,11 +29,14 @@ pub fn prepare(function: Function<'_>, regions: &FunctionRegions<'_>) -> Result<
         && regions.whole.is_some()
         && regions.numbers().count() == 1
         && has_plain_epilogue(function);
+    if !is_suitable {
+        return Ok(false);
+    }
     let terminators = function.blocks().filter_map(|block| block.terminator());
-    let exits =
-        terminators.filter(|it| is_suitable && matches!(it.opcode(), Opcode::Ret | Opcode::Resume));
-    let exits = Vec::from_iter(exits);
-    if !is_suitable || !exits.iter().all(|&it| is_plain_return(it)) {
+    let exits = Vec::from_iter(
+        terminators.filter(|it| matches!(it.opcode(), Opcode::Ret | Opcode::Resume)),
+    );
+    if !exits.iter().all(|&it| is_plain_return(it)) {
         return Ok(false);
     }
     for (ret, value) in exits

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::site::calls_any;
 use crate::ir::{Block, Builder, Call, Function, Instruction, Opcode, TailCall, Value, ValueKind};
 
 /// The call that the back end may turn into a jump, in place of the return `ret`.
@@ -88,11 +89,7 @@ pub fn is_hint(instruction: Instruction<'_>) -> bool {
         "llvm.experimental.noalias",
         "llvm.fake.use",
     ];
-    (instruction.as_call()).is_some_and(|call| {
-        hints
-            .iter()
-            .any(|hint| call.callee().name_starts_with(hint))
-    })
+    calls_any(instruction, &hints)
 }
 
 fn only_repacks(instruction: Instruction<'_>) -> bool {

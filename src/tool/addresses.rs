@@ -148,29 +148,36 @@ impl Args {
         // A launcher such as mpirun may come before the program.
         let open =
             |word: &OsString| Contents::open(&which::which(word).unwrap_or_else(|_| word.into()));
-        let mut files = self.command.iter().flat_map(open);
-        let marked = files.find(|it| Binary::parse(it).is_ok());
-        let contents = marked.map_or_else(|| open(&self.command[0]), Ok)?;
-        let binary = Binary::parse(&contents)?;
-        let function = (binary.choose(name))
-            .context("name a function of the program, or give a library's region by its ids")?;
-        ensure!(
-            !function.regions().is_empty(),
-            "the function has no regions"
-        );
-        // The compiler names the parts that it outlines, such as OpenMP bodies, `parent.something`.
-        let prefix = format!("{}.", function.symbol());
-        let parts = (binary.functions().iter()).filter(|it| it.symbol().starts_with(&prefix));
-        let regions = (parts.chain([function]))
-            .flat_map(|part| (0..part.regions().len()).map(|it| part.region_id(it)));
-        let inlined = binary.functions().iter().flat_map(|host| {
-            let loops = host.scopes(ScopeKind::Loop).into_iter();
-            let copies =
-                loops.filter(|it| host.written_in(ScopeKind::Loop, it) == Some(function.symbol()));
-            copies
-                .flat_map(|it| it.regions)
-                .map(|it| host.region_id(it))
-        });
-        Ok(regions.chain(inlined).collect())
+        for contents in self.command.iter().flat_map(open) {
+            if let Ok(binary) = Binary::parse(&contents) {
+                return regions_in(&binary, name);
+            }
+        }
+        // This says what is wrong with the first word.
+        regions_in(&Binary::parse(&open(&self.command[0])?)?, name)
     }
+}
+
+/// The regions of the function `name`, with its outlined parts and its inlined loops.
+fn regions_in(binary: &Binary, name: &str) -> Result<Vec<RegionId>> {
+    let function = (binary.choose(name))
+        .context("name a function of the program, or give a library's region by its ids")?;
+    ensure!(
+        !function.regions().is_empty(),
+        "the function has no regions"
+    );
+    // The compiler names the parts that it outlines, such as OpenMP bodies, `parent.something`.
+    let prefix = format!("{}.", function.symbol());
+    let parts = (binary.functions().iter()).filter(|it| it.symbol().starts_with(&prefix));
+    let regions = (parts.chain([function]))
+        .flat_map(|part| (0..part.regions().len()).map(|it| part.region_id(it)));
+    let inlined = binary.functions().iter().flat_map(|host| {
+        let loops = host.scopes(ScopeKind::Loop).into_iter();
+        let copies =
+            loops.filter(|it| host.written_in(ScopeKind::Loop, it) == Some(function.symbol()));
+        copies
+            .flat_map(|it| it.regions)
+            .map(|it| host.region_id(it))
+    });
+    Ok(regions.chain(inlined).collect())
 }

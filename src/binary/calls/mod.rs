@@ -10,4 +10,4 @@ mod sites;
 mod switches;
 
 pub use graph::WeighedCalls;
-pub use sites::{CallKind, UnmarkedCall};
+pub use sites::{CallKind, is_std_thread_body};

@@ -14,8 +14,16 @@ const BULK_FUNCTIONS: [&str; 7] = [
     "memcpy", "memmove", "memset", "memcmp", "bcmp", "strlen", "wcslen",
 ];
 
-/// How the symbol ends of the virtual function in which libstdc++ runs a `std::thread`.
+/// libstdc++ runs a `std::thread` in a virtual function of this class. These are the mangled names
+/// of the two, and the class's template arguments come between them.
+const THREAD_CLASS: &str = "St6thread11_State_impl";
 const THREAD_BODY: &str = "6_M_runEv";
+
+/// Whether `symbol` is that function.
+pub fn is_std_thread_body(symbol: &str) -> bool {
+    let class = symbol.strip_prefix("_ZN");
+    class.is_some_and(|it| it.starts_with(THREAD_CLASS)) && symbol.ends_with(THREAD_BODY)
+}
 
 /// How control reaches a callee.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -244,9 +252,12 @@ impl<'a> Finder<'a> {
         let class = target
             .name
             .mangled
-            .strip_prefix(b"_ZTVNSt6thread11_State_impl")?;
-        let arguments = str::from_utf8(class.strip_suffix(b"E")?).ok()?;
-        let body = format!("_ZNSt6thread11_State_impl{arguments}{THREAD_BODY}");
+            .strip_prefix(b"_ZTVN")?
+            .strip_suffix(b"E")?;
+        let class = str::from_utf8(class)
+            .ok()
+            .filter(|it| it.starts_with(THREAD_CLASS))?;
+        let body = format!("_ZN{class}{THREAD_BODY}");
         Some(self.by_name(caller, self.by_symbol.get_key_value(&*body)?.0))
     }
 

@@ -51,16 +51,13 @@ impl Dealer {
 
     /// The cores of a `team`, or none if it has one thread. Teams within one team lie side by side.
     fn cores_of(&self, team: u64) -> Range<usize> {
-        let (number, size) = (
-            team as usize >> TEAM_NUMBER_SHIFT,
-            team as usize % (1 << TEAM_NUMBER_SHIFT),
-        );
+        let number = team as usize >> TEAM_NUMBER_SHIFT;
+        let size = team as usize % (1 << TEAM_NUMBER_SHIFT);
+        if size <= 1 {
+            return 0..0;
+        }
         let first = number * size % self.loads.len();
-        first
-            ..self
-                .loads
-                .len()
-                .min(first + if size > 1 { size } else { 0 })
+        first..self.loads.len().min(first + size)
     }
 
     /// The least busy core of a `team`, unless the thread is alone in it.

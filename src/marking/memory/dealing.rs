@@ -6,16 +6,13 @@ use anyhow::Result;
 use super::segments::IrSegment;
 use super::words;
 use crate::format::memory_stream::{StreamEvent, TEAM_NUMBER_SHIFT};
-use crate::ir::{Builder, Function, Instruction, Opcode, Value};
-
-fn calls(instruction: Instruction<'_>, prefix: &str) -> bool {
-    (instruction.as_call()).is_some_and(|call| call.callee().name_starts_with(prefix))
-}
+use crate::ir::{Builder, Function, Opcode, Value};
+use crate::marking::site::calls_any;
 
 /// Whether OpenMP runs `function` as a task.
 pub fn is_task(function: Function<'_>) -> bool {
     let mut users = function.users().filter_map(|user| user.as_instruction());
-    users.any(|user| calls(user, "__kmpc_omp_task_alloc"))
+    users.any(|user| calls_any(user, &["__kmpc_omp_task_alloc"]))
 }
 
 /// OpenMP's calls after which an event comes, by how their names start.
@@ -39,7 +36,7 @@ pub fn word_before<'m>(segment: &IrSegment<'m>, is_in_task: bool) -> Result<Opti
     let call = segment.first.previous();
     let event = match EVENTS
         .iter()
-        .find(|(name, _)| call.is_some_and(|it| calls(it, name)))
+        .find(|(name, _)| call.is_some_and(|it| calls_any(it, &[name])))
     {
         Some(&(_, event)) => event,
         None if is_in_task && segment.tag.number == 0 => StreamEvent::Task,
@@ -94,8 +91,7 @@ pub fn words_after<'m>(
         .terminator()
         .is_some_and(|it| it.opcode() == Opcode::Ret);
     let ends_task = is_in_task && returns && segment.tag.successors == [None; 2];
-    let ends_alone =
-        segment.body.last() == Some(&last) && ALONE_ENDS.iter().any(|it| calls(last, it));
+    let ends_alone = segment.is_whole() && calls_any(last, &ALONE_ENDS);
     let events = [
         ends_alone.then_some(StreamEvent::AloneEnd),
         ends_task.then_some(StreamEvent::Task),

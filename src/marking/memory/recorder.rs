@@ -7,6 +7,7 @@ use super::segments::{self, IrSegment};
 use super::{dealing, words};
 use crate::format::memory_stream::{CHOICES, MAX_RESERVED_WORDS, PAYLOAD_SHIFT, STEP, StreamEvent};
 use crate::ir::{Builder, Function, Instruction, Opcode, Value};
+use crate::marking::site::calls_any;
 use crate::marking::support::Runtime;
 use crate::marking::x86_64::memory::Stream;
 use crate::marking::{roles, tail_calls};
@@ -65,10 +66,9 @@ pub fn record(function: Function<'_>, runtime: &mut Runtime) -> Result<()> {
     for mut segment in segments::cut(function) {
         record_segment(&mut segment, is_task, &replica, stream)?;
         replica.add_tag(segment.first, &segment.tag)?;
-        let is_whole = segment.body.last() == Some(&segment.last);
         let returns = is_thread_body && segment.last.opcode() == Opcode::Ret;
         let event = synchronization(segment.last).or(returns.then_some(StreamEvent::Synchronize));
-        if let Some(event) = event.filter(|_| is_whole) {
+        if let Some(event) = event.filter(|_| segment.is_whole()) {
             Stream::announce(Builder::before(segment.last), event)?;
         }
     }
@@ -148,9 +148,10 @@ fn choices<'m>(segment: &IrSegment<'m>) -> Vec<Value<'m>> {
 
 /// Whether `instruction` may spin on a host with few cores, which says nothing about the program.
 fn may_spin(instruction: Instruction<'_>) -> bool {
-    let names = ["__kmpc_", "omp_", "pthread_spin_", "pthread_mutex_"];
-    (instruction.as_call())
-        .is_some_and(|call| names.iter().any(|it| call.callee().name_starts_with(it)))
+    calls_any(
+        instruction,
+        &["__kmpc_", "omp_", "pthread_spin_", "pthread_mutex_"],
+    )
 }
 
 fn synchronization(instruction: Instruction<'_>) -> Option<StreamEvent> {

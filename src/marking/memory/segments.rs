@@ -27,6 +27,13 @@ pub struct IrSegment<'m> {
     pub tag: Tag,
 }
 
+impl IrSegment<'_> {
+    /// Whether `last` is its own, and not the start of the next because it was cut short.
+    pub fn is_whole(&self) -> bool {
+        self.body.last() == Some(&self.last)
+    }
+}
+
 /// The segments of `function`, by number.
 pub fn cut(function: Function<'_>) -> Vec<IrSegment<'_>> {
     let mut segments = Vec::new();

@@ -69,8 +69,8 @@ pub trait Writer<'m> {
         ends: bool,
     ) -> Result<()>;
 
-    /// Whether its markers are quicker to compile where they are [isolated](Spot::is_isolated).
-    fn gains_by_isolation(&self) -> bool {
+    /// Whether its markers should be [isolated](Spot::is_isolated) where they can be.
+    fn allows_isolation(&self) -> bool {
         false
     }
 

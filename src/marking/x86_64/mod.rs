@@ -17,7 +17,7 @@ use super::settings::{Marker, Settings};
 
 pub use hooks::HOOKS;
 pub use kind::{FunctionToMark, Kind, RoiCode, Spot, Writer, emit_roi_code};
-pub use stack::{has_plain_convention, is_fixed_slot, may_reserve_rbx};
+pub use stack::{has_plain_convention, is_fixed_slot};
 
 /// The back end copies or fills up to this many bytes in place, and calls the C library for more.
 pub const MAX_INLINE_BYTES: u64 = 128;

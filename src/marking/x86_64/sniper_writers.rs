@@ -84,8 +84,9 @@ impl<'m> Writer<'m> for SelfContained {
         Ok(())
     }
 
-    fn gains_by_isolation(&self) -> bool {
-        true
+    fn allows_isolation(&self) -> bool {
+        // A debugger would look for an array of variable length through an overwritten register.
+        !self.parks_rbx
     }
 }
 

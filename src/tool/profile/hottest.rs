@@ -4,7 +4,6 @@ use std::io;
 
 use rustc_hash::FxHashSet;
 
-use crate::binary::calls::UnmarkedCall;
 use crate::binary::calls::WeighedCalls;
 use crate::binary::prediction::loop_entries;
 use crate::binary::profile::{Measure, Measured, Profile};
@@ -271,27 +270,18 @@ impl<'a> Hottest<'a> {
     }
 
     fn unmarked_calls(&self) -> Vec<Row<'a>> {
-        // A whole function or loop may well have run without making a call that ends it.
-        let is_likely = |call: &&UnmarkedCall| {
-            self.binary.functions()[call.from.function].has_blocks() || !call.is_for_failure()
-        };
-        let rows = self
-            .calls
-            .unmarked_calls()
-            .iter()
-            .filter(is_likely)
-            .map(|call| {
-                let sum = self.profile.samples[call.from.function][call.from.region];
-                // A region that is no block may make its calls any number of times.
-                let is_block = self.binary.functions()[call.from.function].has_blocks();
-                let starts = self.calls.starts(call.from).filter(|_| is_block);
-                Row {
-                    entries: starts.map(|it| (it as f64 * call.per_start).round() as u64),
-                    callee: Some(&call.symbol),
-                    is_bulk: call.is_bulk(),
-                    ..self.row(Subject::at(self.binary, call.from), sum)
-                }
-            });
+        let rows = self.calls.unmarked_calls().iter().filter_map(|call| {
+            let sum = self.profile.samples[call.from.function][call.from.region];
+            // A region that is no block may make its calls any number of times, or a failing one never.
+            let is_block = self.binary.functions()[call.from.function].has_blocks();
+            let starts = self.calls.starts(call.from).filter(|_| is_block);
+            (is_block || !call.is_for_failure()).then(|| Row {
+                entries: starts.map(|it| (it as f64 * call.per_start).round() as u64),
+                callee: Some(&call.symbol),
+                is_bulk: call.is_bulk(),
+                ..self.row(Subject::at(self.binary, call.from), sum)
+            })
+        });
         rows.filter(|row| row.sum != Measured::default()).collect()
     }
 
